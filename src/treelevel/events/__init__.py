@@ -1,0 +1,1 @@
+"""Event files, their features, and their weights as polynomials in Wilson coefficients."""

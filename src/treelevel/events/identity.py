@@ -1,0 +1,31 @@
+"""Identify events by their content, so that renamed, merged or reordered files are recognised."""
+
+import numpy as np
+
+
+def mix(state: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser: a bijection of uint64 in which every bit affects every other."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+def hash_rows(values: np.ndarray) -> np.ndarray:
+    """A uint64 for each row of a 2D array.
+
+    Values are rounded to single precision first, so that a row keeps its hash in a ROOT file.
+    """
+    state = np.full(len(values), 0x9E3779B97F4A7C15, dtype=np.uint64)
+    for column in values.T:
+        with np.errstate(over="ignore"):
+            single = column.astype(np.float32) + np.float32(0)  # −0 becomes +0
+        single[np.isnan(single)] = np.nan  # NaN has many bit patterns
+        state = mix(state + single.view(np.uint32))
+    return state
+
+
+def hash_groups(row_hashes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """One hash for each run of `counts` rows, whatever the order of the rows within it."""
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(row_hashes, dtype=np.uint64)])
+    ends = np.cumsum(counts)
+    return mix(running[ends] - running[ends - counts])
