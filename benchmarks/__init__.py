@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside peers, measured in one run. See docs/benchmarks/."""

@@ -1,0 +1,85 @@
+"""What every benchmark uses: its settings, clocks, and one way to print a figure."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Bench:
+    """`quick` asks for small sizes. `parts` are the parts of a topic to run; none means all."""
+
+    quick: bool = False
+    parts: Sequence[str] = ()
+
+    @property
+    def data(self) -> Path:
+        """The folder of reference data."""
+        if "TREELEVEL_REFERENCE_DATA" not in os.environ:
+            raise SystemExit("set TREELEVEL_REFERENCE_DATA to the folder of reference data")
+        return Path(os.environ["TREELEVEL_REFERENCE_DATA"])
+
+    def run_parts(self, *parts: Callable[["Bench"], None]) -> None:
+        """Run those of the functions that were asked for, as in `topic:part`."""
+        named = {part.__name__: part for part in parts}
+        if unknown := set(self.parts) - set(named):
+            raise SystemExit(f"no part {', '.join(unknown)}; there are {', '.join(named)}")
+        for name in self.parts or named:
+            self.heading(name)
+            named[name](self)
+
+    def heading(self, text: str) -> None:
+        print(f"\n{text}", flush=True)
+
+    def value(self, what: str, value: Any, unit: str = "") -> None:
+        """A figure that has no peer."""
+        shown = f"{value:.4g}" if isinstance(value, float) else value
+        print(f"  {what:<58} {shown} {unit}".rstrip(), flush=True)
+
+    def compare(self, what: str, ours: float, peers: dict[str, float], unit: str = "") -> None:
+        """A figure for which less is better, beside each peer's and its ratio to ours."""
+        others = "".join(
+            f" | {name} {value:.3g} ({value / ours if ours else float('inf'):.3g}×)"
+            for name, value in peers.items()
+        )
+        self.value(what, f"{ours:.3g} {unit}".rstrip() + others)
+
+
+def measure(
+    work: Callable[[], Any], repeats: int = 1, clock: Callable[[], float] = time.process_time
+) -> tuple[float, Any]:
+    """The shortest of `repeats` runs, in CPU seconds by default, and the last result."""
+    best, result = float("inf"), None
+    for _ in range(repeats):
+        start = clock()
+        result = work()
+        best = min(best, clock() - start)
+    return best, result
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall_seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    output: str
+
+
+def run_process(command: Sequence[Any], env: dict[str, str] | None = None) -> Usage:
+    """Run a program to its end. Its peak memory is that of its largest process."""
+    start = time.perf_counter()
+    arguments = [str(part) for part in command]
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, text=True, env={**os.environ, **(env or {})}
+    ) as process:
+        output = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(arguments)}")
+    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak, output)

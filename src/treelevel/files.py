@@ -1,0 +1,93 @@
+"""Small files in, and every file out: an output appears whole or not at all."""
+
+import json
+import math
+import os
+import secrets
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from treelevel.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MAX_SETTINGS_BYTES = 16 * 2**20
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """A temporary name, with the same suffixes, that replaces `path` if the block succeeds."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path}: exists and is not a regular file; name a file to write")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def to_json(content: Any) -> str:
+    """Standard JSON: NumPy values become plain ones, and NaN and infinities become null."""
+    return json.dumps(_plain(content), indent=1, allow_nan=False)
+
+
+def write_json(path: PathLike, content: Any) -> None:
+    """Write `to_json(content)` atomically."""
+    write_text(path, to_json(content) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def existing_file(path: PathLike) -> Path:
+    """`path`, or an error that says why it is no file."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path}: {'is not a regular file' if path.exists() else 'no such file'}")
+    return path
+
+
+def read_text(path: PathLike) -> str:
+    """The text of a settings file, such as a card or an analysis."""
+    path = existing_file(path)
+    if path.stat().st_size > MAX_SETTINGS_BYTES:
+        raise InputError(
+            f"{path}: is over the limit of {MAX_SETTINGS_BYTES >> 20} MiB for settings"
+        )
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from error
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """The content of a TOML file."""
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error

@@ -1,0 +1,1 @@
+"""The tree engine: forests, their prediction, and histogram boosting. No physics."""

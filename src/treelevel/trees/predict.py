@@ -1,0 +1,233 @@
+"""The prediction kernels. They use no fast-math, so that exported C gives the same numbers."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from treelevel.jit import kernel
+from treelevel.trees import layout
+from treelevel.trees.lanes import WIDTH, clip, load, splat, store
+
+if TYPE_CHECKING:
+    from treelevel.trees.forest import Forest
+
+Floats = NDArray[np.float64]
+
+# Points per call of `sum_trees`: enough that several share a leaf.
+BLOCK = 1024
+# Points that pass through all trees together: few enough to stay in the first-level cache.
+_TILE = 64
+# Trees whose leaves are found before any is added.
+_GROVE = 16
+_LARGEST = float(np.finfo(float).max)
+
+
+class Predictor:
+    """A forest's tables, and the kernels on them."""
+
+    def __init__(self, forest: "Forest") -> None:
+        self.routes = layout.routes(forest)
+        self.leaves = layout.leaf_tables(forest)
+        self.n_outputs = forest.n_outputs
+
+    def predict(self, u: Floats) -> Floats:
+        out = np.empty((len(u), self.n_outputs))
+        for start in range(0, len(u), BLOCK):
+            columns = u[start : start + BLOCK].T.copy()
+            n = columns.shape[1]
+            sums = np.empty((self.n_outputs, n))
+            _SUMS[type(self.leaves)](self.routes, self.leaves, columns, n, sums)
+            out[start : start + n] = sums.T
+        return out
+
+    def apply(self, u: Floats) -> NDArray[np.int32]:
+        leaves = np.empty((len(self.routes.depths), len(u) + 3), np.int32)
+        for start in range(0, len(u), BLOCK):
+            columns = u[start : start + BLOCK].T.copy()
+            n = columns.shape[1]
+            points = np.zeros((n + 3, 2 * len(columns)))
+            _gather(columns, 0, n, points)
+            for tree, row in enumerate(leaves):
+                _find_leaves(self.routes, tree, points, n, row[start:])
+        return leaves[:, : len(u)].T
+
+
+@kernel
+def _gather(columns: Floats, start: int, n: int, points: Floats) -> None:
+    """Turn columns into rows, each followed by its copy in which missing values go right."""
+    n_axes = len(columns)
+    for axis in range(n_axes):
+        for i in range(n):
+            u = columns[axis, start + i]
+            points[i, axis] = u
+            points[i, n_axes + axis] = np.inf if u != u else (_LARGEST if u > _LARGEST else u)
+
+
+@kernel(inline="always")
+def _find_leaves(routes: Any, tree: int, points: Floats, n: int, found: Any) -> None:
+    """Walk four points at a time, without a branch. Both arrays have three spare rows."""
+    nodes, node_leaf, depth = routes.nodes, routes.node_leaf, routes.depths[tree]
+    for quad in range((n + 3) // 4):
+        i = 4 * quad
+        a = b = c = d = np.uint64(tree)
+        for _ in range(depth):
+            a = nodes[a].next + np.uint64(points[i, nodes[a].column] > nodes[a].threshold)
+            b = nodes[b].next + np.uint64(points[i + 1, nodes[b].column] > nodes[b].threshold)
+            c = nodes[c].next + np.uint64(points[i + 2, nodes[c].column] > nodes[c].threshold)
+            d = nodes[d].next + np.uint64(points[i + 3, nodes[d].column] > nodes[d].threshold)
+        found[i], found[i + 1] = node_leaf[a], node_leaf[b]
+        found[i + 2], found[i + 3] = node_leaf[c], node_leaf[d]
+
+
+@kernel
+def _position(u: float, centre: float, scale: float) -> float:
+    """Where u lies in a leaf's box, from −1 to 1."""
+    t = (u - centre) * scale
+    t = t if t == t else 0.0
+    t = t if t > -1.0 else -1.0
+    return t if t < 1.0 else 1.0
+
+
+@kernel
+def _sum_affine(routes: Any, tables: Any, columns: Floats, n: int, out: Floats) -> None:
+    """Lanes run over the outputs."""
+    leaves, boxes, box_index, coefficients, bounds = tables
+    n_trees, stride, tile = len(routes.depths), coefficients.shape[1], min(n, _TILE)
+    points = np.zeros((tile + 3, 2 * len(columns)))
+    found = np.empty((_GROVE, tile + 3), np.int32)
+    sums, t = np.zeros((tile, stride)), np.zeros((tile, len(boxes)))
+    for start in range(0, n, _TILE):
+        m = min(_TILE, n - start)
+        _gather(columns, start, m, points)
+        for i in range(m):
+            for j in range(len(boxes)):
+                t[i, j] = _position(points[i, boxes[j].axis], boxes[j].centre, boxes[j].scale)
+        sums.fill(0.0)
+        for first_tree in range(0, n_trees, _GROVE):
+            n_found = min(_GROVE, n_trees - first_tree)
+            for tree in range(n_found):
+                _find_leaves(routes, first_tree + tree, points, m, found[tree])
+            if len(boxes) == 0 and len(bounds) == 0:
+                for i in range(m):
+                    for o in range(0, stride, WIDTH):
+                        total = load(sums, i * stride + o)
+                        for tree in range(n_found):
+                            total = total + load(coefficients, found[tree, i] * stride + o)
+                        store(sums, i * stride + o, total)
+                continue
+            for tree in range(n_found):
+                for i in range(m):
+                    leaf = leaves[np.uint64(found[tree, i])]
+                    # Two sets of lanes at a time; at an odd end, the last one twice.
+                    for o in range(0, stride, 2 * WIDTH):
+                        step = WIDTH if o + WIDTH < stride else 0
+                        at = leaf.term * stride + o
+                        a, b = load(coefficients, at), load(coefficients, at + step)
+                        for j in range(leaf.box, leaf.box + leaf.n_axes):
+                            at += stride
+                            position = splat(t[i, box_index[np.uint64(j)]])
+                            a = a + position * load(coefficients, at)
+                            b = b + position * load(coefficients, at + step)
+                        if len(bounds):
+                            at = 2 * found[tree, i] * stride + o
+                            a = clip(a, load(bounds, at), load(bounds, at + stride))
+                            at += step
+                            b = clip(b, load(bounds, at), load(bounds, at + stride))
+                        at = i * stride + o
+                        a, b = load(sums, at) + a, load(sums, at + step) + b
+                        store(sums, at, a)
+                        store(sums, at + step, b)
+        for o in range(len(out)):
+            for i in range(m):
+                out[o, start + i] = sums[i, o]
+
+
+@kernel
+def _group(found: Any, n: int, counts: Any, order: Any) -> None:
+    """Bring points of one leaf together: a counting sort on the low bits of the leaf's number."""
+    mask = len(counts) - 1
+    counts.fill(0)
+    for i in range(n):
+        counts[found[i] & mask] += 1
+    end = 0
+    for bucket in range(len(counts)):
+        end += counts[bucket]
+        counts[bucket] = end
+    for i in range(n):
+        counts[found[i] & mask] -= 1
+        order[counts[found[i] & mask]] = i
+
+
+@kernel
+def _sum_polynomials(routes: Any, tables: Any, columns: Floats, n: int, out: Floats) -> None:
+    """Lanes run over points that share a leaf."""
+    leaves, boxes, coefficients, bounds, bases, runs, slots, table_size = tables
+    n_buckets = 1
+    while n_buckets < n:
+        n_buckets *= 2
+    points = np.zeros((n + 3, 2 * len(columns)))
+    indices = np.empty(n_buckets + 2 * n + 3, np.int32)
+    counts, order, found = indices[:n_buckets], indices[n_buckets:], indices[n_buckets + n :]
+    # Chebyshev values, then one spare set of lanes through which results leave.
+    table = np.zeros(table_size + WIDTH)
+    one = splat(1.0)
+    store(table, 0, one)
+    _gather(columns, np.int64(0), n, points)
+    out.fill(0.0)
+    for tree in range(len(routes.depths)):
+        _find_leaves(routes, tree, points, n, found)
+        _group(found, n, counts, order)
+        start = 0
+        while start < n:
+            index = found[order[start]]
+            m = 1
+            while m < WIDTH and start + m < n and found[order[start + m]] == index:
+                m += 1
+            leaf = leaves[index]
+            basis = bases[leaf.basis]
+            for j in range(leaf.n_axes):
+                box, at = boxes[leaf.box + j], j * basis.n_degrees * WIDTH
+                for i in range(m):
+                    u = points[order[start + i], box.axis]
+                    table[at + WIDTH + i] = _position(u, box.centre, box.scale)
+                previous, current = one, load(table, at + WIDTH)
+                twice = current + current
+                store(table, at, one)
+                for degree in range(2, basis.n_degrees):
+                    previous, current = current, twice * current - previous
+                    store(table, at + degree * WIDTH, current)
+            for o in range(len(out)):
+                total, term = splat(0.0), leaf.term
+                for r in range(basis.first_run, basis.end_run):
+                    run = runs[np.uint64(r)]
+                    factor, inner, middle = one, splat(0.0), run.slot + run.n_factors
+                    for s in range(run.slot, middle):
+                        factor = factor * load(table, slots[np.uint64(s)])
+                    for s in range(middle, middle + run.n_terms):
+                        coefficient = splat(coefficients[np.uint64(term), o])
+                        inner = inner + coefficient * load(table, slots[np.uint64(s)])
+                        term += 1
+                    total = total + factor * inner
+                if len(bounds):
+                    total = clip(total, splat(bounds[index, 0, o]), splat(bounds[index, 1, o]))
+                store(table, table_size, total)
+                for i in range(m):
+                    out[o, order[start + i]] += table[table_size + i]
+            start += m
+
+
+_SUMS = {layout.AffineLeaves: _sum_affine, layout.PolynomialLeaves: _sum_polynomials}
+
+
+def sum_trees(routes: Any, tables: Any, columns: Floats, n: int, out: Floats) -> None:
+    """For kernels: out[output, i] = the forest at columns[:, i], for i < n."""
+    raise NotImplementedError("sum_trees exists only inside kernels")
+
+
+@overload(sum_trees, strict=False)
+def _choose_sum(routes: Any, tables: Any, columns: Any, n: Any, out: Any) -> Any:
+    # Chosen by type, so that only the kind of leaf in use is compiled.
+    chosen = _SUMS[tables.instance_class]
+    return lambda routes, tables, columns, n, out: chosen(routes, tables, columns, n, out)
