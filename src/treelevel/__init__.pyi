@@ -22,3 +22,4 @@ from .surrogate.estimator import Surrogate as Surrogate
 from .tables import read_table as read_table
 
 __version__: str
+from .pdf import load_pdf as load_pdf

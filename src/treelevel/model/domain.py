@@ -81,7 +81,7 @@ class Domain:
 
     def contains(self, X: ArrayLike) -> NDArray[np.bool_]:
         """Whether each row of X, an array or a data frame, is inside."""
-        return self._test(X)[1].all(axis=1)
+        return np.asarray(self._test(X)[1].all(axis=1))
 
     def check(self, X: ArrayLike) -> None:
         """Raise a `DomainError` that names the first point outside, if there is one."""

@@ -13,6 +13,7 @@ import jinja2
 import matplotlib.style
 import mplhep
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 import treelevel
 from treelevel.files import PathLike, atomic_path, write_text
@@ -22,7 +23,7 @@ COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e
 
 _STYLE = {
     **mplhep.style.ROOT,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.linewidth": 1.0,
     "axes.labelsize": 12,
     "axes.titlesize": 12,

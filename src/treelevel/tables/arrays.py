@@ -69,7 +69,7 @@ def _numbers(values: Any, what: str) -> NDArray[np.float64]:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         return np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be real numbers: {error}") from error
@@ -82,7 +82,7 @@ def require_finite(values: NDArray[Any], what: str, names: Sequence[str] | None 
         return
     place = np.unravel_index(np.argmin(finite), finite.shape)
     if values.ndim == 2:
-        what += f" {names[place[1]]!r}" if names else f" in column {place[1]}"
+        what += f" {names[int(place[1])]!r}" if names else f" in column {place[1]}"
     count = finite.size - np.count_nonzero(finite)
     others = f" ({count} values are not)" if count > 1 else ""
     raise InputError(f"{what} is {values[place]}, and must be finite{others}", row=int(place[0]))

@@ -144,7 +144,7 @@ def write_table(path: PathLike, columns: "Mapping[str, Any] | pd.DataFrame") -> 
         elif kind in _PARQUET:
             frame.to_parquet(temporary, index=False)
         else:
-            arrays = {
+            arrays: dict[str, Any] = {
                 name: np.asarray(column, str if column.dtype.kind == "O" else None)
                 for name, column in frame.items()
             }
@@ -152,4 +152,5 @@ def write_table(path: PathLike, columns: "Mapping[str, Any] | pd.DataFrame") -> 
                 if kind == ".npz":
                     np.savez(stream, **arrays)
                 else:
-                    np.save(stream, np.rec.fromarrays(list(arrays.values()), names=list(arrays)))
+                    record = [(name, column.dtype) for name, column in arrays.items()]
+                    np.save(stream, np.rec.fromarrays(list(arrays.values()), record))
