@@ -1,0 +1,105 @@
+"""The interface of an exact amplitude. A new process is one subclass with one method."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from treelevel.amplitudes.chart import Chart, Columns
+from treelevel.amplitudes.process import Process
+from treelevel.files import to_json
+from treelevel.model import Domain
+from treelevel.tables import as_matrix
+
+Values = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+_DOMAIN_PARAMETERS = ("sqrt_s_max", "pt_min", "mass_range")
+
+
+class Amplitude(ABC):
+    """An exact function on a domain: `amplitude(X)` gives its values.
+
+    `space` is a 2→2 `Process` or a plain `Domain`. `parameters` is JSON that, with `name`,
+    identifies the function: stored evaluations are reused only where both agree. Instances are
+    sent to workers, so they must survive pickling.
+
+    An amplitude with a resonance may compute smooth pieces (`piece_names`, the first one
+    positive) and `combine` them with its propagators. A surrogate then learns the pieces.
+    """
+
+    #: Set where `compute` releases the GIL and keeps no global state. Threads then run it.
+    thread_safe = False
+
+    def __init__(
+        self,
+        name: str,
+        space: Process | Domain,
+        parameters: Mapping[str, Any] | None = None,
+        output_names: Sequence[str] = ("m2",),
+        piece_names: Sequence[str] | None = None,
+    ) -> None:
+        self.name = name
+        self.process = space if isinstance(space, Process) else None
+        self.domain = space.domain() if isinstance(space, Process) else space
+        self.parameters = dict(parameters or {})
+        self.output_names = tuple(output_names)
+        self.piece_names = tuple(piece_names or output_names)
+
+    @abstractmethod
+    def compute(self, X: NDArray[np.float64]) -> Values:
+        """The pieces, (n, k), and each point's relative accuracy, (n,), 0 where it is unknown.
+
+        X is a float64 matrix of points inside the domain. A point that fails gets NaN.
+        """
+
+    def combine(self, x: Columns, pieces: Columns) -> Columns:
+        """The outputs, linear in the pieces. It is traced: use operators and NumPy ufuncs only."""
+        return pieces
+
+    @cached_property
+    def chart(self) -> Chart:
+        if self.process:
+            return self.process.phase_space.chart()
+        return Chart.of_box(self.domain.low.tolist(), self.domain.high.tolist())
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that the value at a point depends on, as flat JSON. The domain is no part of it."""
+        identity: dict[str, Any] = {
+            "amplitude": self.name,
+            "inputs": self.domain.names,
+            "values": self.piece_names,
+        }
+        if process := self.process:
+            identity |= {
+                "particles": (*process.initial, *process.final),
+                "masses": process.phase_space.masses,
+                "columns": process.phase_space.meanings,
+                "alpha_s": process.alpha_s,
+                **process.parameters,
+            }
+        identity |= {key: v for key, v in self.parameters.items() if key not in _DOMAIN_PARAMETERS}
+        return json.loads(to_json(identity))
+
+    def evaluate(self, X: ArrayLike) -> Values:
+        """The values, (n,) or (n, k) for several outputs, and their relative accuracy, (n,)."""
+        points, _ = as_matrix(X, self.domain.names)
+        self.domain.check(points)
+        pieces, accuracy = self.compute(points)
+        columns = pieces.reshape(len(points), len(self.piece_names)).T
+        values = np.column_stack(self.combine(list(points.T), list(columns)))
+        return values[:, 0] if len(self.output_names) == 1 else values, accuracy
+
+    def __call__(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The exact values at the rows of X, an array or a data frame."""
+        return self.evaluate(X)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "chart"}
+
+    def __repr__(self) -> str:
+        return f"<amplitude {self.name}: {', '.join(self.output_names)} on {self.domain}>"
