@@ -109,7 +109,7 @@ class PartonDensities:
             return _interpolate_alpha_s(self.info["AlphaS_Qs"], self.info["AlphaS_Vals"], q)
         if "AlphaS_MZ" not in self.info:
             raise InputError(f"{self.name} does not state its α_s; give a fixed value of α_s")
-        return _run_alpha_s(
+        return run_alpha_s(
             float(self.info["AlphaS_MZ"]),
             np.log(q / float(self.info.get("MZ", _Z_MASS))),
             two_loops=int(self.info.get("AlphaS_OrderQCD", 1)) > 0,
@@ -291,7 +291,7 @@ def _interpolate_alpha_s(scales: Sequence[float], values: Sequence[float], q: Fl
     return np.polynomial.polynomial.polyval(log_q - nodes[low], cubics[:, low], tensor=False)
 
 
-def _run_alpha_s(at_z: float, log_ratio: Floats, two_loops: bool) -> Floats:
+def run_alpha_s(at_z: float, log_ratio: Floats, two_loops: bool) -> Floats:
     """Solve dα/d ln Q² = −b₀α² − b₁α³ for five flavours; ``log_ratio`` is ln(Q/m_Z)."""
     b0 = 23 / (12 * np.pi)
     ratio = 58 / (23 * 2 * np.pi)  # b₁/b₀
