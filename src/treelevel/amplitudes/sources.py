@@ -2,14 +2,17 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from treelevel.amplitudes.base import Amplitude
-from treelevel.amplitudes.function import FunctionAmplitude, Space
+from treelevel.amplitudes.function import FunctionAmplitude, Space, as_space
+from treelevel.amplitudes.round_trip import RoundTrip
 from treelevel.errors import InputError
+from treelevel.model import Domain
 
 BUILT_IN = {"ggzz": "treelevel.amplitudes.gg_zz:ggzz"}
 
@@ -21,13 +24,22 @@ def open_amplitude(
     outputs: Sequence[str] | None = None,
     version: str | None = None,
 ) -> Amplitude:
-    """A built-in amplitude by name, or `package.module:name`, which is imported and so runs code.
+    """A built-in name, `openloops:CHANNEL`, `round-trip:FOLDER` or `package.module:name`.
 
-    That name is an `Amplitude`, a subclass of it, or a function, which needs a `process` or a
-    domain. `parameters` are keywords of the built-in, the subclass or the function.
+    The last is imported, and so runs code. It is an `Amplitude`, a subclass of it, or a function,
+    which needs a `process` or a domain. `parameters` are keywords of what the source names.
     """
     parameters = dict(parameters or {})
-    found = _import(BUILT_IN.get(source.lower(), source))
+    kind, _, place = source.partition(":")
+    if kind.lower() == "openloops":
+        if outputs or version:
+            raise InputError("OpenLoops brings its own outputs; change them with --set")
+        return _openloops(place, parameters, process)
+    if kind.lower() == "round-trip":
+        if not place or process is None or parameters or version:
+            raise InputError("round-trip:FOLDER needs --process or --range, and has no parameters")
+        return RoundTrip(place, process, outputs)
+    found = import_name(BUILT_IN.get(source.lower(), source))
     is_class = isinstance(found, type) and issubclass(found, Amplitude)
     if not (is_class or isinstance(found, Amplitude) or source.lower() in BUILT_IN):
         if process is None:
@@ -50,7 +62,22 @@ def open_amplitude(
     return found(**parameters)
 
 
-def _import(source: str) -> Any:
+def _openloops(channel: str, parameters: dict[str, Any], process: Space | None) -> Amplitude:
+    from treelevel.amplitudes.openloops import OpenLoops
+
+    path = parameters.pop("path", os.environ.get("OPENLOOPS_PATH"))
+    if path is None:
+        raise InputError("say where OpenLoops is installed: --set path=FOLDER, or OPENLOOPS_PATH")
+    space = None if process is None else as_space(process)
+    if isinstance(space, Domain):
+        raise InputError("OpenLoops needs a process, not ranges")
+    keywords = inspect.signature(OpenLoops).parameters
+    named = {key: parameters.pop(key) for key in list(parameters) if key in keywords}
+    return OpenLoops(path, channel, space, **{"parameters": parameters, **named})
+
+
+def import_name(source: str) -> Any:
+    """What `package.module:name` stands for."""
     module_name, _, attribute = source.partition(":")
     if not attribute or not all(part.isidentifier() for part in module_name.split(".")):
         raise InputError(

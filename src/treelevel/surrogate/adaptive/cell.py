@@ -1,0 +1,148 @@
+"""A box in the chart's coordinates that becomes one leaf, and the points that train it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelevel.amplitudes.chart import Cusp
+from treelevel.surrogate.adaptive.evaluation_store import Floats
+from treelevel.surrogate.adaptive.polynomials import NO_FIT, Fit, Size
+from treelevel.surrogate.adaptive.sample import Sample
+
+Rows = NDArray[np.int64]
+
+
+def cusp_axis(u: Any, position: float) -> Any:
+    """√|u − u₀|, in which an amplitude is smooth on either side of a threshold at u₀."""
+    return np.sqrt(abs(u - position))
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """[low, high] in u. Along an axis in `cusps`, local coordinates are linear in √|u − u₀|."""
+
+    low: Floats
+    high: Floats
+    cusps: tuple[Cusp, ...] = ()
+
+    def warp(self, u: Floats) -> Floats:
+        warped = np.array(u)
+        for axis, position in self.cusps:
+            warped[..., axis] = cusp_axis(u[..., axis], position)
+        return warped
+
+    @property
+    def ends(self) -> Floats:
+        """(2, d): the warped coordinates at t = −1 and t = 1."""
+        return np.sort(self.warp(np.array([self.low, self.high])), axis=0)
+
+    def local(self, u: Floats) -> Floats:
+        """t in [−1, 1]^d."""
+        low, high = self.ends
+        return np.clip((2 * self.warp(u) - low - high) / (high - low), -1, 1)
+
+    def coordinates(self, t: Floats) -> Floats:
+        """The inverse of `local`."""
+        low, high = self.ends
+        u = low + (high - low) * (t + 1) / 2
+        for axis, position in self.cusps:
+            side = 1 if self.low[axis] + self.high[axis] > 2 * position else -1
+            u[..., axis] = position + side * u[..., axis] ** 2
+        return np.clip(u, self.low, self.high)
+
+    def middle(self, axis: int) -> float:
+        return float(self.coordinates(np.zeros(len(self.low)))[axis])
+
+    def halves(self, axis: int, threshold: float) -> tuple[Self, Self]:
+        cut = np.arange(len(self.low)) == axis
+        return (
+            replace(self, high=np.where(cut, threshold, self.high)),
+            replace(self, low=np.where(cut, threshold, self.low)),
+        )
+
+    def contains(self, u: Floats) -> NDArray[np.bool_]:
+        return np.all((u >= self.low) & (u <= self.high), axis=1)
+
+
+@dataclass(eq=False)
+class Cell:
+    """A node of the growing tree. Until it has `children`, it is a leaf."""
+
+    box: Box
+    rows: Rows  # of the sample
+    size: int  # the number of terms to try
+    reach: Floats  # the degree that each axis needs, up to a common factor
+    level: float = 1e-3  # the misfit to expect
+    depth: int = 0
+    searches: int = 0  # for a cusp, here and in the ancestors
+    searched: bool = False
+    n_replaced: int = 0  # bad points that its design has made up for
+    wanted: int = 0  # the number of points to have, if more than the terms need
+
+    fit: Fit = NO_FIT
+    fitted: Rows = field(default_factory=lambda: np.zeros(0, np.int64))  # the rows of `fit`
+    suspects: Rows = field(default_factory=lambda: np.zeros(0, np.int64))  # places, worst first
+    error: float = np.inf  # the largest leave-one-out error that noise does not explain
+    worst: float = np.inf  # the largest of all
+    slow: bool = False  # whether its terms fall off as they do for noise or a singularity
+    n_probes: int = 2  # points to test for noise before it is refined
+    scatter: dict[int, float] = field(default_factory=dict)  # of rows tested at random
+    noise: Size | None = None  # fitted to that scatter
+    frozen: bool = False
+
+    cut: tuple[int, float] = (0, 0.0)
+    children: Sequence["Cell"] = ()
+
+    def leaves(self) -> Iterator["Cell"]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+    def sigma(self, points: Sample) -> Floats:
+        """The relative error of values in this cell: as declared, or as measured."""
+        sigma = np.maximum(points.accuracy, points.scatter)
+        if self.noise is None:
+            return sigma
+        # The scatter is a difference of two values.
+        return np.maximum(sigma, np.exp(self.noise.log(self.box.local(points.u)))[:, 0] / 2**0.5)
+
+    def halves(self, axis: int, threshold: float, u: Floats) -> list["Cell"]:
+        """The two cells that a cut would give. `u` holds the coordinates of the whole sample."""
+        left = u[self.rows, axis] <= threshold
+        return [
+            Cell(
+                box,
+                self.rows[side],
+                self.size,
+                self.reach,
+                self.level,
+                self.depth + 1,
+                self.searches,
+            )
+            for box, side in zip(self.box.halves(axis, threshold), (left, ~left), strict=True)
+        ]
+
+    def give_way(self, successors: Sequence["Cell"], cut: tuple[int, float]) -> None:
+        """Become the one successor, or the parent of two."""
+        if len(successors) == 1:
+            vars(self).update(vars(successors[0]))
+        else:
+            self.cut, self.children, self.fit = cut, successors, NO_FIT
+
+    def separate(self, cusps: Sequence[Cusp], u: Floats) -> None:
+        """Split until each cell has, along each axis, at most one cusp, on one of its faces."""
+        low, high = self.box.low, self.box.high
+        touching = [(axis, at) for axis, at in cusps if low[axis] <= at <= high[axis]]
+        axes = [axis for axis, _ in touching]
+        cuts = [(axis, at) for axis, at in touching if low[axis] < at < high[axis]]
+        cuts += [(axis, self.box.middle(axis)) for axis in axes if axes.count(axis) > 1]
+        if not cuts:
+            self.box = replace(self.box, cusps=tuple(touching))
+            return
+        self.cut, self.children = cuts[0], self.halves(*cuts[0], u)
+        for child in self.children:
+            child.separate(cusps, u)

@@ -1,0 +1,173 @@
+"""Least squares on the cube [−1, 1]^d: which terms, at which points, and with what error."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import comb
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from numpy.typing import NDArray
+from scipy.linalg import cholesky, qr, solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from treelevel.surrogate.adaptive.evaluation_store import Floats
+
+Degrees = NDArray[np.int64]
+
+_MAX_DEGREE = 40
+# Points stay this far inside the cube, where an amplitude may be singular.
+_INSET = 2e-5
+# E log|z| for a standard Gaussian z.
+_MEAN_LOG = -0.635
+
+
+def lowest_terms(reach: Floats, size: int) -> Degrees:
+    """The `size` terms with the smallest Σ degree_j / reach_j, in that order."""
+    return _lowest_terms(tuple(np.round(reach.max() / reach, 1).tolist()), size)
+
+
+@lru_cache(maxsize=1024)
+def _lowest_terms(costs: tuple[float, ...], size: int) -> Degrees:
+    terms = np.zeros((1, 0), np.int64)
+    degrees = np.arange(_MAX_DEGREE + 1)
+    for axis in range(len(costs)):
+        terms = np.column_stack([terms.repeat(len(degrees), axis=0), np.tile(degrees, len(terms))])
+        # Among equals, mixed terms come first: they are the larger ones in a function of x + y.
+        order = np.lexsort([(terms**2).sum(axis=1), np.round(terms @ costs[: axis + 1], 6)])
+        terms = terms[order[:size]]
+    return terms
+
+
+def design_matrix(t: Floats, terms: Degrees) -> Floats:
+    """Π_j T_degree(t_j) for each point and term."""
+    matrix = np.ones((len(terms), len(t)))
+    for column, degrees in zip(t.T, terms.T, strict=True):
+        matrix *= chebvander(column, degrees.max()).T[degrees]
+    return matrix.T
+
+
+def choose_points(t: Floats, terms: Degrees, n_wanted: int, rng: np.random.Generator) -> Floats:
+    """New points that, with the old ones `t`, pin down the terms, and number at least `n_wanted`.
+
+    Each is the candidate at which the fit so far is least certain (a greedy D-optimal design),
+    which is the pivot order of a Cholesky factorisation. They are added until the fit at no
+    candidate is less certain than a single value is.
+    """
+    size, d = terms.shape
+    shortfall = max(n_wanted - len(t), 0)
+    n_candidates = 2 * max(shortfall, size // 2) + 30 * d
+    # Chebyshev's density, with extra weight on faces and corners, where errors are largest.
+    angles = np.clip(rng.uniform(-1.12, 1.12, (n_candidates, d)), -1, 1)
+    candidates = np.sin(np.pi / 2 * angles) * (1 - rng.uniform(_INSET, 50 * _INSET, angles.shape))
+
+    known = design_matrix(t, terms)
+    information = known.T @ known + 1e-6 * np.eye(size)
+    factor = cholesky(information, lower=True, check_finite=False)
+    whitened = solve_triangular(
+        factor, design_matrix(candidates, terms).T, lower=True, check_finite=False
+    )
+    covariance = whitened.T @ whitened + np.eye(n_candidates)
+    root, pivots, *_ = dpstrf(covariance.T, lower=True, overwrite_a=True)
+    n_uncertain = np.count_nonzero(np.diag(root) ** 2 > 2)
+    return candidates[pivots[: max(shortfall, n_uncertain)] - 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Polynomials for k outputs, and how each of n points fares when it is left out."""
+
+    terms: Degrees
+    coefficients: Floats  # (terms, k)
+    residuals: Floats  # (n, k), leave-one-out
+    leverage: Floats  # (n,)
+    noise: Floats  # (n,), the size of `residuals` that the values' own errors explain
+    spectrum: Floats  # the size of every term that was tried, also of those that were dropped
+
+    def __call__(self, t: Floats) -> Floats:
+        return design_matrix(t, self.terms) @ self.coefficients
+
+
+NO_FIT = Fit(np.zeros((0, 0), np.int64), *[np.zeros(0)] * 5)
+
+
+def fit_polynomials(
+    t: Floats, f: Floats, sigma: Floats, terms: Degrees, *, level: float, enough: float
+) -> Fit:
+    """Fit the first few `terms`: as many as leave-one-out errors favour, or as reach `enough`.
+
+    Values count by their errors `sigma`, where those exceed the expected misfit `level`.
+    """
+    weights = 1 / np.hypot(sigma, level)
+    weights = np.maximum(weights / weights.max(), 1e-12)
+    offset = np.median(f, axis=0)
+    values = (f - offset) * weights[:, None]
+    matrix = design_matrix(t, terms) * weights[:, None]
+    q, r = qr(matrix, mode="economic", overwrite_a=True, check_finite=False)
+    projected = q.T @ values
+    leverages = np.minimum(np.cumsum(q**2, axis=1), 1 - 1e-9)
+
+    def left_out(size: int) -> Floats:
+        return (values - q[:, :size] @ projected[:size]) / (1 - leverages[:, size - 1, None])
+
+    def solve(size: int) -> Any:
+        return solve_triangular(r[:size, :size], projected[:size], check_finite=False)
+
+    sizes = np.unique(np.ceil(len(terms) * 0.9 ** np.arange(60)).astype(int))
+    trials = [np.abs(left_out(size)).max(axis=1) for size in sizes]
+    scores = np.array([np.sqrt(np.mean(trial**2)) for trial in trials])
+    suffices = np.array([np.max(trial / weights) <= enough for trial in trials])
+    size = int(sizes[np.argmax(suffices | (scores <= 1.02 * scores.min()))])
+
+    coefficients = solve(size)
+    coefficients[0] += offset
+    residuals, leverage = left_out(size) / weights[:, None], leverages[:, size - 1]
+    noise = sigma
+    if sigma.max() > 0.01 * np.median(np.abs(residuals)):
+        noise = _residual_noise(q[:, :size], sigma * weights) / (weights * (1 - leverage))
+    spectrum = np.abs(solve(len(terms))).max(axis=1)
+    return Fit(terms[:size], coefficients, residuals, leverage, noise, spectrum)
+
+
+def _residual_noise(q: Floats, sigma: Floats) -> Floats:
+    """The row norms of (1 − QQᵀ) diag(σ)."""
+    scaled = q * sigma[:, None]
+    spread = np.einsum("ij,ij->i", q @ (scaled.T @ scaled), q)
+    return np.sqrt(np.maximum(sigma**2 * (1 - 2 * (q**2).sum(axis=1)) + spread, 0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Size:
+    """The standard deviation of k scattered quantities: exp of a clipped polynomial."""
+
+    terms: Degrees
+    coefficients: Floats
+    floor: Floats
+    ceiling: Floats
+
+    def log(self, t: Floats) -> Floats:
+        return np.clip(design_matrix(t, self.terms) @ self.coefficients, self.floor, self.ceiling)
+
+
+def fit_size(t: Floats, values: Floats, points_per_term: int) -> Size:
+    """From one draw of `values` at each point; up to degree 2, as their number allows."""
+    n, d = t.shape
+    sizes = [size for size in (d + 1, comb(d + 2, 2)) if points_per_term * size <= n]
+    terms = lowest_terms(np.ones(d), max(sizes, default=1))
+    logs = np.log(np.maximum(np.abs(values), np.finfo(float).eps)) - _MEAN_LOG
+    matrix = design_matrix(t, terms)
+    coefficients = np.linalg.lstsq(matrix, logs)[0]
+    fitted = matrix @ coefficients
+    return Size(terms, coefficients, fitted.min(axis=0), fitted.max(axis=0))
+
+
+def needed_degrees(terms: Degrees, spectrum: Floats, level: float) -> Floats:
+    """For each axis, the degree beyond which the terms add up to less than `level`."""
+    reach = []
+    for degrees in terms.T:
+        tail = np.sqrt(np.cumsum(np.bincount(degrees, spectrum**2)[::-1])[::-1] + 1e-300)
+        # Past the highest degree tried, the last fall is taken to go on.
+        fall = min(tail[-1] / tail[-2], 0.5) if len(tail) > 2 else 0.1
+        logs = np.log(np.append(tail, tail[-1] * fall ** np.arange(1, 4)) + 1e-300)
+        reach.append(np.interp(-np.log(level), -logs, np.arange(len(logs))))
+    return np.maximum(reach, max(max(reach) / 5, 1.0))

@@ -1,0 +1,273 @@
+"""`Surrogate.from_amplitude`: refine, check on fresh points, and say what was reached."""
+
+import json
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from treelevel.amplitudes.base import Amplitude
+from treelevel.amplitudes.function import FunctionAmplitude, Space
+from treelevel.amplitudes.round_trip import RoundTrip
+from treelevel.errors import InputError, TreelevelWarning
+from treelevel.files import PathLike, to_json
+from treelevel.model import Model, Program
+from treelevel.surrogate.adaptive.assembly import axes, build_model, build_trees
+from treelevel.surrogate.adaptive.cell import Box
+from treelevel.surrogate.adaptive.checking import Check, check, holes, largest_jump
+from treelevel.surrogate.adaptive.evaluation_store import EvaluationStore
+from treelevel.surrogate.adaptive.evaluator import Evaluator
+from treelevel.surrogate.adaptive.extension import Extension
+from treelevel.surrogate.adaptive.judging import relative_noise
+from treelevel.surrogate.adaptive.refinement import Refiner
+from treelevel.surrogate.adaptive.summary import verdict
+from treelevel.surrogate.adaptive.target import Reference, resonance_reference
+from treelevel.surrogate.estimator import Surrogate
+from treelevel.surrogate.validation import Comparison
+
+DEFAULT_CALLS = 10_000
+DEFAULT_CALLS_WITH_TOLERANCE = 200_000
+MIN_CALLS, MAX_CALLS = 30, 5_000_000
+MIN_TOLERANCE = 1e-12
+MAX_INPUTS = 10
+
+# Cells aim at this share of the tolerance, so that two errors together, a jump, stay within it.
+_MARGIN = 0.4
+# The tolerance does not count as met if more of the check points than this miss it through noise.
+_MAX_NOISY_SHARE = 0.05
+
+
+def train_surrogate(
+    amplitude: Any,
+    *,
+    max_calls: int | None = None,
+    tolerance: float | None = None,
+    domain: Space | None = None,
+    process: Space | None = None,
+    outputs: Sequence[str] | None = None,
+    reference: Reference | None = None,
+    extend: Surrogate | None = None,
+    store: PathLike | None = None,
+    executor: Any = None,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> Surrogate:
+    """Train a surrogate on points of its own choice.
+
+    Parameters
+    ----------
+    amplitude
+        An `Amplitude`, or a function with its `domain` ({"x": (0, 1)}) or `process`, and the names
+        of its `outputs` if it has several. `FunctionAmplitude` says how it is called.
+    max_calls, tolerance
+        Training stops at this many exact calls, check points included, or when no relative error
+        is above the tolerance. The default is 10,000 calls, or 200,000 if there is a tolerance.
+    reference
+        A cheap function with one argument for each input, written with operators and NumPy
+        ufuncs. The leaves learn the ratio to it, and the model holds it.
+    extend
+        A model of the same amplitude on a smaller domain. Only the rest is trained.
+    store
+        The file that keeps every evaluation, and from which a stopped run resumes. Without it, a
+        temporary file does, which stays if training is stopped.
+    executor, n_jobs
+        Any `concurrent.futures` executor, or a Dask client or address; else `n_jobs` local workers.
+
+    The result's `training_` tells whether the tolerance was met and how many calls were made, and
+    its `evaluations_` holds the columns of all exact values.
+    """
+    amplitude = _as_amplitude(amplitude, domain, process, outputs)
+    budget = _checked_budget(max_calls, tolerance)
+    reference = _checked_reference(reference, amplitude) or resonance_reference(amplitude)
+    extension = extend and Extension(extend, amplitude, reference)
+    chart = extension.chart if extension else amplitude.chart
+    boxes = extension.boxes if extension else [Box(np.array(chart.low), np.array(chart.high))]
+    goal = _MARGIN * (tolerance or MIN_TOLERANCE)
+    # A plain budget is there to be spent. A tolerance below the noise is not worth many calls.
+    averaging = 3 if tolerance else 10
+
+    with (
+        _open_store(store, amplitude) as evaluations,
+        Evaluator(amplitude, evaluations, executor, n_jobs) as evaluator,
+        # The choice of points must not depend on how BLAS shares out its sums.
+        threadpool_limits(1, "blas"),
+    ):
+        refiner = Refiner(evaluator, chart, boxes, goal, averaging, random_state, n_jobs)
+        reserve = int(np.clip(budget // 20, 10, 5000))
+        refiner.start(budget - reserve, reference, extension and extension.target)
+        finished, checked = _refine_and_check(refiner, budget, reserve, tolerance)
+
+        trees = build_trees(refiner, checked)
+        values, spread = extension.join(trees) if extension else trees[0]
+        model = build_model(refiner.target, chart, refiner.cusps, values, spread)
+        jump = largest_jump(
+            values,
+            chart,
+            refiner.target,
+            lambda u: model.forest.predict(np.column_stack(axes(u.T, refiner.cusps))),
+        )
+        training = _record(refiner, checked, tolerance, finished) | {
+            "max_calls": budget,
+            "n_leaves": model.forest.n_leaves,
+            "largest_jump": jump,
+            "extends": extend and {**extend.training_, "validation": extend.validation_},
+        }
+        surrogate = Surrogate.from_model(
+            model,
+            amplitude.process,
+            _validation(model, checked, amplitude),
+            json.loads(to_json(training)),
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        surrogate.evaluations_ = evaluator.table()  # type: ignore[attr-defined]
+    if training["tolerance_met"] is False or training["failing_region"]:
+        warnings.warn(verdict(training), TreelevelWarning, stacklevel=3)
+    return surrogate
+
+
+def _refine_and_check(
+    refiner: Refiner, budget: int, reserve: int, tolerance: float | None
+) -> tuple[bool, Check]:
+    """Check points that miss the tolerance join the sample, and new ones judge the result."""
+    while True:
+        finished = refiner.refine(budget - reserve)
+        n_calls = min(reserve, max(200, refiner.evaluator.n_calls // 10))
+        checked = check(refiner, n_calls, tolerance or np.inf)
+        missed = (checked.errors > (tolerance or np.inf)) & ~checked.noisy
+        if not (finished and missed.any()) or refiner.calls_left < n_calls:
+            return finished, checked
+        refiner.learn(checked.points)
+
+
+def _record(
+    refiner: Refiner, checked: Check, tolerance: float | None, finished: bool
+) -> dict[str, Any]:
+    evaluator, target, chart = refiner.evaluator, refiner.target, refiner.chart
+    amplitude, leaves = evaluator.amplitude, refiner.leaves
+    failing = np.concatenate([holes(cell, refiner.sample) for cell in leaves])
+    estimate = max(cell.error for cell in leaves)
+    met = None
+    if tolerance is not None:
+        above = checked.errors > tolerance
+        met = bool(
+            len(above)
+            and not np.any(above & ~checked.noisy)
+            and above.mean() <= _MAX_NOISY_SHARE
+            and estimate <= tolerance
+            and not len(failing)
+        )
+    centre = (np.array(chart.low) + chart.high) / 2
+    found = [
+        chart.points(np.where(np.arange(len(centre)) == axis, position, centre)[None])[0]
+        for axis, position in refiner.cusps[len(chart.cusps) :]
+    ]
+    names = amplitude.domain.names
+    return {
+        "method": "adaptive",
+        "amplitude": {"name": amplitude.name, "parameters": amplitude.parameters},
+        "n_calls": evaluator.n_calls,
+        "n_failed": evaluator.n_failed,
+        "last_error": evaluator.last_error,
+        "tolerance": tolerance,
+        "tolerance_met": met,
+        "budget_spent": not finished,
+        "n_checks": len(checked.errors),
+        "check_error": checked.errors.max(initial=0),
+        "leave_one_out_error": estimate,
+        "noise": max(relative_noise(cell, refiner.sample) for cell in leaves),
+        "failing_region": dict(zip(names, failing[len(failing) // 2], strict=True))
+        if len(failing)
+        else None,
+        "thresholds_found": [dict(zip(names, point, strict=True)) for point in found],
+        "floors": {n: f for n, f in zip(amplitude.piece_names, target.floors, strict=True) if f},
+        "cells": {
+            "identity": amplitude.identity,
+            "low": chart.low,
+            "high": chart.high,
+            "cusps": refiner.cusps,
+            "signs": target.signs,
+            "floors": target.floors,
+        },
+    }
+
+
+def _validation(model: Model, checked: Check, amplitude: Amplitude) -> dict[str, Any] | None:
+    X = checked.points.X
+    if not len(X):
+        return None
+    exact = np.column_stack(amplitude.combine(list(X.T), list(checked.points.pieces.T)))
+    comparison = Comparison(model.output_names, model.predict(X), exact, std=model.predict_std(X))
+    return comparison.figures("fresh check points")
+
+
+def _as_amplitude(
+    amplitude: Any, domain: Space | None, process: Space | None, outputs: Sequence[str] | None
+) -> Amplitude:
+    spaces = [space for space in (domain, process) if space is not None]
+    if isinstance(amplitude, Amplitude):
+        if spaces or outputs:
+            raise InputError(f"{amplitude.name} brings its own domain and outputs")
+    elif len(spaces) != 1:
+        raise InputError(
+            'expected an Amplitude, or a function with either domain={"x": (0, 1)} or a process'
+        )
+    else:
+        amplitude = FunctionAmplitude(amplitude, spaces[0], outputs=outputs)
+    if len(amplitude.domain.names) > MAX_INPUTS:
+        raise InputError(f"{amplitude.name} has over {MAX_INPUTS} inputs; fit a table instead")
+    return amplitude
+
+
+def _checked_budget(max_calls: int | None, tolerance: float | None) -> int:
+    if tolerance is not None and not (
+        isinstance(tolerance, Real) and MIN_TOLERANCE <= tolerance < 1
+    ):
+        raise InputError(f"tolerance must be from {MIN_TOLERANCE:g} to below 1, got {tolerance!r}")
+    if max_calls is None:
+        return DEFAULT_CALLS_WITH_TOLERANCE if tolerance else DEFAULT_CALLS
+    if not (isinstance(max_calls, Integral) and MIN_CALLS <= max_calls <= MAX_CALLS):
+        raise InputError(
+            f"max_calls must be an integer from {MIN_CALLS} to {MAX_CALLS:,}, got {max_calls!r}"
+        )
+    return int(max_calls)
+
+
+def _checked_reference(reference: Reference | None, amplitude: Amplitude) -> Reference | None:
+    """Fail now, not after all calls, if a function cannot be put into a model."""
+    d, k = len(amplitude.domain.names), len(amplitude.piece_names)
+    try:
+        Program.trace(lambda *v: amplitude.combine(v[:d], v[d:]), d + k)
+        if reference is not None:
+            Program.trace(reference, d)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"a reference takes {', '.join(amplitude.domain.names)}; it and combine may use only "
+            f"operators and NumPy ufuncs: {error}"
+        ) from error
+    return reference
+
+
+@contextmanager
+def _open_store(path: PathLike | None, amplitude: Amplitude) -> Iterator[EvaluationStore]:
+    if path is not None:
+        yield EvaluationStore(path, amplitude.identity)
+        return
+    with tempfile.NamedTemporaryFile(prefix="treelevel-", suffix=".evaluations", delete=False) as f:
+        store = EvaluationStore(f.name, amplitude.identity)
+    try:
+        yield store
+    except BaseException as error:
+        # The tables of a round trip are a store already.
+        if len(store) and not isinstance(amplitude, RoundTrip):
+            error.add_note(f"To go on from the values computed so far, pass store={f.name!r}")
+            raise
+        Path(f.name).unlink()
+        raise
+    Path(f.name).unlink()
