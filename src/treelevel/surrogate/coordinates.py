@@ -1,0 +1,127 @@
+"""The axes that a learner sees: a process's own coordinates, or the inputs after a warp."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from treelevel.amplitudes.chart import Chart, Columns
+from treelevel.model import Domain
+from treelevel.surrogate.region import margins
+from treelevel.surrogate.validation import Floats
+
+
+class Coordinates(Protocol):
+    """A map from the inputs to the axes, for arrays and for symbols."""
+
+    def __call__(self, x: Columns) -> list[Any]: ...
+
+    def box(self, domain: Domain) -> Floats:
+        """(2, axes): the lowest and the highest value of each axis in the domain."""
+        ...
+
+    @property
+    def cusps(self) -> list[tuple[int, float]]:
+        """(axis, position) of the thresholds, at which a tree must split."""
+        ...
+
+
+def axes_at(coordinates: Coordinates, X: Floats) -> Floats:
+    return np.column_stack(coordinates(list(X.T)))
+
+
+@dataclass(frozen=True)
+class Pole:
+    """A point beyond a table's edge. Distances to it count as at least `closest`."""
+
+    position: float
+    closest: float
+
+
+@dataclass(frozen=True)
+class Warp:
+    """u = log(x − below) − log(above − x), without the term of a missing pole, or else u = x.
+
+    It spreads out the edge of a range where a function is steep, as in a forward peak.
+    """
+
+    below: Pole | None = None
+    above: Pole | None = None
+
+    def __call__(self, x: Any) -> Any:
+        rising = self.below and np.maximum(x - self.below.position, self.below.closest)
+        falling = self.above and np.maximum(self.above.position - x, self.above.closest)
+        if falling is None:
+            return x if rising is None else np.log(rising)
+        return -np.log(falling) if rising is None else np.log(rising / falling)
+
+    def formula(self, name: str) -> str:
+        rising = self.below and f"log({name} - {self.below.position:.6g})"
+        falling = self.above and f"-log({self.above.position:.6g} - {name})"
+        return " ".join(filter(None, [rising, falling])).replace("- -", "+ ") or name
+
+
+def pole_candidates(values: Floats, side: str) -> list[Pole | None]:
+    """Poles "below" or "above" the values: none, a ladder of distances, zero and a round edge."""
+    sign = 1.0 if side == "below" else -1.0
+    values = sign * values
+    edge, width, margin = values.min(), np.ptp(values), margins(values)[0]
+    if width == 0:
+        return [None]
+    nearest = np.clip(margin / 2, 1e-12 * width, 0.03 * width)
+    positions = [edge - d for d in np.geomspace(0.5 * width, nearest, 5)]
+    # Ranges tend to end at round numbers, such as cos θ = 1, and to be singular just there.
+    unit = 10 ** np.floor(np.log10(width))
+    roundest = np.floor(edge / unit) * unit
+    if edge - roundest < margin:
+        positions.append(roundest)
+    if edge < 2 * width:
+        positions.append(0.0)
+    positions = [float(p) for p in dict.fromkeys(positions) if p < edge]
+    return [None, *(Pole(sign * p, float(edge - p) / 30) for p in positions)]
+
+
+@dataclass(frozen=True)
+class Warps:
+    """One warp for each input."""
+
+    warps: Sequence[Warp]
+
+    def __call__(self, x: Columns) -> list[Any]:
+        return [warp(column) for warp, column in zip(self.warps, x, strict=True)]
+
+    def box(self, domain: Domain) -> Floats:
+        return axes_at(self, np.array([domain.low, domain.high]))
+
+    @property
+    def cusps(self) -> list[tuple[int, float]]:
+        return []
+
+    def with_pole(self, axis: int, side: str, pole: Pole | None) -> "Warps":
+        warps = list(self.warps)
+        warps[axis] = replace(warps[axis], **{side: pole})
+        return Warps(warps)
+
+
+@dataclass(frozen=True)
+class Unfolded:
+    """A process's chart, with ±√|u − u₀| in place of u about each threshold u₀."""
+
+    chart: Chart
+
+    def _unfold(self, axis: int, u: Any) -> Any:
+        distances = [u - position for along, position in self.chart.cusps if along == axis]
+        roots = [np.copysign(np.sqrt(abs(distance)), distance) for distance in distances]
+        return sum(roots[1:], roots[0]) if roots else u
+
+    def __call__(self, x: Columns) -> list[Any]:
+        return [self._unfold(axis, u) for axis, u in enumerate(self.chart.forward(x))]
+
+    def box(self, domain: Domain) -> Floats:
+        ends = np.array([self.chart.low, self.chart.high])
+        return np.column_stack([self._unfold(axis, u) for axis, u in enumerate(ends.T)])
+
+    @property
+    def cusps(self) -> list[tuple[int, float]]:
+        return [(axis, float(self._unfold(axis, u))) for axis, u in self.chart.cusps]

@@ -1,0 +1,83 @@
+"""The learners that compete for a table, and how their results become a `Model`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from treelevel.model import Domain, Model, Program
+from treelevel.model.model import Spread
+from treelevel.surrogate.coordinates import Coordinates, axes_at
+from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.partition import Cell, Partition
+from treelevel.surrogate.targets import Target, restore_all
+from treelevel.surrogate.validation import Floats
+from treelevel.trees.forest import Forest, Tree
+
+# From this size on, the few rows that were held out would not change the cuts.
+_KEEP_CUTS = 20_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is settled before any learner starts."""
+
+    domain: Domain
+    coordinates: Coordinates
+    targets: Sequence[Target]
+    tolerance: float
+    n_jobs: int
+
+    def model(
+        self,
+        axes: Callable[[Sequence[Any]], list[Any]],
+        trees: tuple[Tree, Tree],
+        names: Sequence[str],
+        scales: Floats | None,
+    ) -> Model:
+        """From a tree of the targets and one of their log error, which `scales` multiplies."""
+        d, k, targets = len(self.domain.names), len(self.targets), self.targets
+        factors = np.ones(k) if scales is None else scales
+
+        def std(*columns: Any) -> list[Any]:
+            z, log_std = columns[d : d + k], columns[d + k :]
+            y = restore_all(targets, z)
+            own = [t.slope(z[j], y) * np.exp(log_std[j]) for j, t in enumerate(targets)]
+            for j, target in enumerate(targets):
+                if (r := target.reference) is not None:
+                    own[j] = own[j] * np.hypot(1.0, y[j] / own[j] * (own[r] / y[r]))
+            return [factor * value for factor, value in zip(factors, own, strict=True)]
+
+        inputs = Program.trace(lambda *x: axes(x), d)
+        outputs = Program.trace(lambda *columns: restore_all(targets, columns[d:]), d + k)
+        forest, errors = (Forest.from_trees([tree], inputs.n_outputs) for tree in trees)
+        spread = Spread(errors, Program.trace(std, d + 2 * k))
+        return Model(self.domain, inputs, forest, outputs, names, spread)
+
+
+class Learner(Protocol):
+    name: str
+
+    def fit(self, data: Dataset, scales: Floats | None = None) -> Model:
+        """A model of these rows. The last fit, to every row, gets the factors on its errors."""
+        ...
+
+
+class TreeLearner:
+    """One tree with polynomial leaves."""
+
+    name = "trees"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.root: Cell | None = None
+
+    def fit(self, data: Dataset, scales: Floats | None = None) -> Model:
+        problem, coordinates = self.problem, self.problem.coordinates
+        values = [target.values(data) for target in problem.targets]
+        u = axes_at(coordinates, data.X)
+        partition = Partition(u, values, problem.targets, problem.tolerance, problem.n_jobs)
+        if self.root is None or len(data) < _KEEP_CUTS:
+            self.root = partition.grow(coordinates.box(problem.domain), coordinates.cusps)
+        return problem.model(coordinates, partition.trees(self.root), data.output_names, scales)

@@ -1,0 +1,198 @@
+"""Grow a tree whose leaves hold polynomials, and prune it by leave-one-out likelihood."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelevel.progress import progress
+from treelevel.surrogate.leaves import leaf_box, make_leaves, max_terms, unit_box
+from treelevel.surrogate.regression import Polynomial, Values, fit_polynomial
+from treelevel.surrogate.splits import ranked_cuts
+from treelevel.surrogate.targets import Target
+from treelevel.surrogate.terms import Prior
+from treelevel.surrogate.validation import Floats
+from treelevel.threads import thread_map
+from treelevel.trees.forest import Split, Tree
+
+Rows = NDArray[np.int64]
+Guess = tuple[Prior, float]
+
+# Rows × terms of the largest single fit, which bounds the memory.
+_LARGEST_FIT = 20_000_000
+# The log likelihood that a split must gain, so that chance alone rarely splits a cell.
+_SPLIT_COST = 4.0
+_MAX_DEPTH = 60
+
+
+@dataclass
+class Cell:
+    """A box of the axes, with its rows and its fit. A cell with children is cut at `cut`."""
+
+    bounds: Floats
+    rows: Rows
+    guesses: Sequence[Guess | None]
+    depth: int = 0
+    # Splits in a row, down to this cell, that gained nothing.
+    failures: int = 0
+    # Summed over the outputs and averaged over the rows of the fit, which may be a sample.
+    loss: float = np.inf
+    sampled: bool = False
+    settled: bool = False
+    cuts: list[tuple[int, float]] = field(default_factory=list)
+    cut: tuple[int, float] = (0, 0.0)
+    children: Sequence["Cell"] = ()
+
+    def leaves(self) -> Iterator["Cell"]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+
+@dataclass
+class Partition:
+    """The rows to fit, as axes u and one `Values` for each target, and the steps of the fit.
+
+    The rows must be in random order: the first ones of a cell serve as its sample.
+    """
+
+    u: Floats
+    values: Sequence[Values]
+    targets: Sequence[Target]
+    tolerance: float
+    n_jobs: int | None
+
+    def __post_init__(self) -> None:
+        n, n_axes = self.u.shape
+        self.terms = max_terms(n_axes)
+        self.least_rows = 6 + 7 * n_axes
+        self.largest = _LARGEST_FIT // self.terms
+        self.sample = min(max(8 * self.terms, n // 200, SAMPLE), self.largest)
+
+    def grow(self, bounds: Floats, cusps: Sequence[tuple[int, float]]) -> Cell:
+        """Split level by level until each cell meets the tolerance or stops gaining; then prune."""
+        self.cusps = cusps
+        root = Cell(bounds, np.arange(len(self.u)), [None] * len(self.values))
+        self._assess(root)
+        level = [root]
+        with progress("Growing the tree", len(self.u), "rows") as bar:
+            while level:
+                thread_map(self._split, level, self.n_jobs)
+                done = sum(len(cell.rows) for cell in level if not cell.children)
+                bar.update(min(done, len(self.u) - bar.n))
+                level = [child for cell in level for child in cell.children]
+        self._prune(root)
+        return root
+
+    def _fit(self, cell: Cell, count: int) -> tuple[Floats, Floats, list[Values], list[Polynomial]]:
+        """Fit the first `count` rows of the cell, and keep the result as its next guess."""
+        box, rows = leaf_box(self.u[cell.rows], cell.bounds), cell.rows[:count]
+        t, values = unit_box(self.u[rows], box), [output.take(rows) for output in self.values]
+        fits = [
+            fit_polynomial(t, output, self.terms, guess)
+            for output, guess in zip(values, cell.guesses, strict=True)
+        ]
+        cell.guesses = [(fit.prior, 0.3 * fit.tau) for fit in fits]
+        cell.loss, cell.sampled = sum(fit.loss for fit in fits), count < len(cell.rows)
+        cell.settled = all(
+            np.sqrt(np.mean(fit.errors**2))
+            <= self.tolerance * target.size(output.z) + 3e-15 * abs(output.z).max()
+            for fit, target, output in zip(fits, self.targets, values, strict=True)
+        )
+        return t, box, values, fits
+
+    def _assess(self, cell: Cell) -> None:
+        """Fit the cell and, unless that meets the tolerance, list the cuts to try."""
+        t, box, _, fits = self._fit(cell, self.sample)
+        if cell.settled and cell.sampled:
+            t, box, _, fits = self._fit(cell, self.largest)
+        if not cell.settled and cell.depth < _MAX_DEPTH and len(t) >= 2 * self.least_rows:
+            cuts = ranked_cuts(t, fits, self.least_rows)
+            cell.cuts = [(axis, float(np.interp(at, [-1, 1], box[:, axis]))) for axis, at in cuts]
+
+    def _split(self, cell: Cell) -> None:
+        for axis, position in self.cusps:
+            left = np.count_nonzero(self.u[cell.rows, axis] <= position)
+            if min(left, len(cell.rows) - left) >= self.least_rows // 2:
+                cell.cut, cell.children = (axis, position), self._halves(cell, axis, position)
+                return
+        if not cell.cuts or cell.failures >= PATIENCE:
+            return
+        trials = []
+        for axis, position in cell.cuts[:TRIALS]:
+            along = self.u[cell.rows, axis]
+            below = along[along <= position].max()
+            # A grid is cut at a line of nodes, which both sides then fit.
+            on_grid = np.count_nonzero(along == below) >= 3
+            cut = axis, float(below) if on_grid else position
+            children = self._halves(cell, *cut)
+            trials.append((_mean_loss(children), cut, children))
+        loss, cell.cut, cell.children = min(trials, key=lambda trial: trial[0])
+        if not cell.sampled and (cell.loss - loss) * len(cell.rows) < _SPLIT_COST:
+            for child in cell.children:
+                child.failures = cell.failures + 1
+
+    def _halves(self, cell: Cell, axis: int, position: float) -> list[Cell]:
+        children = []
+        for side, rows in enumerate(self._sides(cell.rows, axis, position)):
+            bounds = cell.bounds.copy()
+            bounds[1 - side, axis] = position
+            guesses = [(prior.halved(axis), 0.1 * tau) for prior, tau in filter(None, cell.guesses)]
+            children.append(Cell(bounds, rows, guesses, cell.depth + 1))
+            self._assess(children[-1])
+        return children
+
+    def _sides(self, rows: Rows, axis: int, position: float) -> tuple[Rows, Rows]:
+        along = self.u[rows, axis]
+        return rows[along <= position], rows[along >= position]
+
+    def _prune(self, cell: Cell) -> float:
+        """Drop the splits that do not pay. Returns the mean loss of what is left."""
+        if not cell.children:
+            return cell.loss
+        n = len(cell.rows)
+        losses = [self._prune(child) for child in cell.children]
+        loss = np.average(losses, weights=[len(child.rows) for child in cell.children])
+        loss += _SPLIT_COST / n
+        if cell.sampled and n <= self.largest and cell.loss < loss + 0.3 * len(self.values):
+            self._fit(cell, n)
+        if not cell.sampled and cell.loss <= loss and cell.cut not in self.cusps:
+            cell.children = ()
+            return cell.loss
+        return float(loss)
+
+    def trees(self, root: Cell) -> tuple[Tree, Tree]:
+        """Fit the leaves of `root` to these rows, which need not be the ones that grew it.
+
+        Returns the tree of the targets and that of the logarithm of their error.
+        """
+        self._distribute(root, np.arange(len(self.u)))
+        cells = list(root.leaves())
+
+        def finish(cell: Cell) -> tuple[Tree, Tree]:
+            return make_leaves(*self._fit(cell, self.largest))
+
+        pairs = thread_map(finish, cells, self.n_jobs)
+
+        def link(cell: Cell, leaves: Iterator[Tree]) -> Tree:
+            if not cell.children:
+                return next(leaves)
+            return Split(*cell.cut, link(cell.children[0], leaves), link(cell.children[1], leaves))
+
+        values, errors = (link(root, iter(leaves)) for leaves in zip(*pairs, strict=True))
+        return values, errors
+
+    def _distribute(self, cell: Cell, rows: Rows) -> None:
+        cell.rows = rows
+        if cell.children:
+            for child, side in zip(cell.children, self._sides(rows, *cell.cut), strict=True):
+                self._distribute(child, side)
+
+
+def _mean_loss(cells: Sequence[Cell]) -> float:
+    return float(np.average([c.loss for c in cells], weights=[len(c.rows) for c in cells]))
+
+
+SAMPLE, PATIENCE, TRIALS = 600, 2, 1

@@ -1,0 +1,82 @@
+"""The domain of a surrogate that is fitted to a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from treelevel.amplitudes.process import Process
+from treelevel.errors import DomainError, InputError
+from treelevel.model import Domain
+from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.validation import Floats
+from treelevel.tables.arrays import find_columns
+
+# The margin is twice the distance to the 12th value from the edge. For a uniform distribution,
+# a fresh sample of the same size then has a point outside with the probability 2 · 3⁻¹².
+_EDGE_ROWS = 12
+
+
+def margins(values: Floats) -> tuple[float, float]:
+    """How far below and above these values a fresh one from their distribution may fall."""
+    ordered = np.sort(values)
+    return _margin(ordered - ordered[0]), _margin(ordered[-1] - ordered[::-1])
+
+
+def _margin(distances: Floats) -> float:
+    n, width = len(distances), float(distances[-1])
+    if width == 0:
+        return 0.0
+    steps = np.diff(distances[: _EDGE_ROWS + 1])
+    if n > 3 and (not steps[:2].any() or np.allclose(steps, steps[0], rtol=1e-3, atol=0)):
+        # A grid. One step covers a grid of bin centres.
+        return min(float(distances[distances > 0][0]), 0.05 * width)
+    if n >= 10 * _EDGE_ROWS:
+        return 2 * float(distances[_EDGE_ROWS])
+    return max(2 * float(distances[n // 10]), min(2 * _EDGE_ROWS / n, 0.3) * width)
+
+
+def process_for(process: Process, data: Dataset) -> Process:
+    """The process with the table's columns, its quantities and its highest energy."""
+    process = process.for_table(data.input_names, data.X)
+    space = process.phase_space
+    with np.errstate(all="ignore"):
+        energies = space.from_columns(list(data.X.T))[0]
+    if np.isfinite(energies).all() and energies.max() > space.sqrt_s_max:
+        process = process.with_phase_space(sqrt_s_max=energies.max() + margins(energies)[1])
+    names = tuple(name.lower() for name in data.output_names)
+    return replace(process, quantities=names) if set(names) <= {"born", "virtual"} else process
+
+
+def table_domain(
+    data: Dataset, stated: Domain | Mapping[str, Sequence[float]] | None, process: Process | None
+) -> Domain:
+    """The stated ranges or else the table's widened ones, within the process's physical region."""
+    names = list(data.input_names)
+    widths = np.array([margins(column) for column in data.X.T])
+    low, high = data.X.min(axis=0) - widths[:, 0], data.X.max(axis=0) + widths[:, 1]
+    domain = Domain(names, low, high)
+    if stated is not None:
+        stated = stated if isinstance(stated, Domain) else Domain.box(stated)
+        columns = find_columns(names, stated.names)
+        if not np.isfinite([stated.low, stated.high]).all():
+            raise InputError(f"a surrogate needs a finite domain, got {stated}")
+        if stated.derived and (process or list(stated.names) != names):
+            raise InputError("a domain with derived limits must name every input, and no process")
+        low[columns], high[columns] = stated.low, stated.high
+        domain = replace(stated, names=names, low=low, high=high)
+    if process is not None:
+        physical = process.domain()
+        try:
+            physical.check(data.X)
+        except DomainError as error:
+            raise DomainError(f"for the process {process.name}, {error.cause}", error.row) from None
+        if process.phase_space.symmetric and "cos_theta" in process.phase_space.meanings:
+            angle = process.phase_space.meanings.index("cos_theta")
+            if stated is None or angle not in columns:
+                high[angle] = max(high[angle], -low[angle])
+                low[angle] = -high[angle]
+        low, high = np.maximum(low, physical.low), np.minimum(high, physical.high)
+        domain = replace(physical, low=low, high=high)
+    domain.check(data.X)
+    return domain

@@ -1,0 +1,195 @@
+"""One polynomial fitted to one output in one box, by Bayesian least squares.
+
+The model is z_i = Σ_t c_t φ_t(u_i) + noise of variance σ_i² + τ². σ is the table's own error, and
+τ is what the polynomial cannot follow. The prior on c and τ are both learned from the rows. Where
+rows are scarce the prior takes over, so a polynomial stays tame where plain least squares would
+swing wildly, and its posterior variance says how little is known there.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas, lapack
+
+from treelevel.surrogate.terms import Prior, basis, features, updated_theta
+from treelevel.surrogate.validation import Floats
+from treelevel.trees.forest import MAX_DEGREE
+
+# Of the Student distribution by which errors are scored: one bad row must not decide a choice.
+_DEGREES_OF_FREEDOM = 5
+# Added to the diagonal in proportion, so that Cholesky's method survives rounding.
+_JITTER = 2e-14
+_ROUNDING = 2e-16
+_TINY = 1e-140
+
+
+class Values(NamedTuple):
+    """One output as a learner sees it. `logarithmic` says that z is the logarithm of the value."""
+
+    z: Floats
+    sigma: Floats | None
+    logarithmic: bool
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        sigma = None if self.sigma is None else self.sigma[rows]
+        return type(self)(self.z[rows], sigma, self.logarithmic)
+
+    def linearised(self, fitted: Floats) -> tuple[Floats, Floats]:
+        """z and σ² for the next Gauss–Newton step from the values `fitted`.
+
+        The noise is symmetric in the value, and so biased in its logarithm. Expanding about the
+        fit rather than about the noisy value removes that bias.
+        """
+        if self.sigma is None:
+            return self.z, np.zeros_like(self.z)
+        if not self.logarithmic:
+            return self.z, self.sigma**2
+        reach = np.minimum(3 * self.sigma, 2.0)
+        shift = np.clip(fitted - self.z, -reach, reach)
+        return self.z + shift + np.expm1(-shift), (self.sigma * np.exp(-shift)) ** 2
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """A fit. The coefficients' posterior covariance is `factor`ᵀ · `factor`."""
+
+    prior: Prior
+    coefficients: Floats
+    factor: Floats
+    tau: float
+    # For each row: its residual, its error when it is left out, and the variances of that error
+    # that come from the table and from the model.
+    residuals: Floats
+    errors: Floats
+    table_variance: Floats
+    model_variance: Floats
+
+    @property
+    def loss(self) -> float:
+        """The mean of −log likelihood over the rows, each left out of the fit in turn."""
+        return float(student_loss(self.errors, self.table_variance + self.model_variance).mean())
+
+    def at(self, t: Floats) -> tuple[Floats, Floats]:
+        """The value and its standard deviation at the points t of [−1, 1]^d."""
+        phi = basis(t, self.prior.terms)
+        variance = np.square(self.factor @ phi).sum(axis=0) + self.tau**2
+        return self.coefficients @ phi, np.sqrt(variance)
+
+
+def student_loss(errors: Floats, variance: Floats) -> Floats:
+    """−log likelihood of each error, up to a constant."""
+    nu = _DEGREES_OF_FREEDOM
+    return 0.5 * (np.log(variance) + (nu + 1) * np.log1p(errors**2 / (nu * variance)))
+
+
+def highest_degrees(t: Floats) -> NDArray[np.int64]:
+    """What the distinct values along each axis support. Beyond about √m, m nodes let it ring."""
+    distinct = np.count_nonzero(np.diff(np.sort(t, axis=0), axis=0), axis=0) + 1
+    return np.minimum(np.minimum(distinct - 1, 2.9 * np.sqrt(distinct)), MAX_DEGREE).astype(int)
+
+
+def fit_polynomial(
+    t: Floats, values: Values, max_terms: int, start: tuple[Prior, float] | None = None
+) -> Polynomial:
+    """Fit at the points t of [−1, 1]^d, from a guess of (prior, τ) or from nothing."""
+    n, n_axes = t.shape
+    count = min(max_terms, max(int(0.7 * n), n_axes + 1))
+    highest = highest_degrees(t)
+    if start is not None:
+        return _fit(t, values, *start, count, highest)
+    spread = float(values.z.std()) + _TINY
+    prior, tau = Prior.initial(n_axes, spread**2), 1e-3 * spread
+    # The first rounds learn which axes matter, from few terms.
+    for size in (max(count // 4, min(count, 3 * n_axes + 1)), count, count):
+        fit = _fit(t, values, prior, tau, size, highest)
+        prior, tau = fit.prior, 0.1 * fit.tau
+    return fit
+
+
+def _fit(
+    t: Floats, values: Values, prior: Prior, tau: float, count: int, highest: NDArray[np.int64]
+) -> Polynomial:
+    n = len(t)
+    least_tau = _ROUNDING * float(np.abs(values.z).max()) + _TINY
+    tau = max(tau, least_tau)
+    z, table_variance = values.linearised(values.z)
+    prior = prior.with_best_terms(count, highest, 1e-4 / np.sum(1 / (table_variance + tau**2)))
+    phi, design, theta = basis(t, prior.terms), features(prior.terms), prior.theta
+    offset = float(np.median(z))
+    widest = 2 * np.log(30 * (np.ptp(z) + np.sqrt(table_variance.min())) + least_tau)
+    exact = values.sigma is None
+    gram = phi @ phi.T if exact else None
+
+    rounds = 3 if exact else 4
+    for remaining in reversed(range(rounds)):
+        weights = 1 / (table_variance + tau**2)
+        log_variance = np.clip(design @ theta, widest - 120, widest)
+        log_variance[0] = widest
+        root = np.exp(0.5 * log_variance)
+        if gram is None:
+            scaled = phi * np.sqrt(weights)
+            factor, gamma = _posterior(scaled @ scaled.T, root)
+        else:
+            factor, gamma = _posterior(gram * weights[0], root)
+        # The second step recovers the digits that the normal equations lose.
+        coefficients, residuals = np.zeros(len(phi)), z - offset
+        for _ in range(2):
+            gradient = phi @ (weights * residuals) - coefficients / root / root
+            coefficients = coefficients + factor.T @ (factor @ gradient)
+            residuals = (z - offset) - coefficients @ phi
+        if not exact or not remaining:
+            whitened = blas.dtrmm(1.0, factor, phi.T, side=1, lower=1, trans_a=1)
+            variance = np.einsum("ij,ij->i", whitened, whitened)
+            kept = np.maximum(1 - weights * variance, 1e-12)
+            errors, variance = residuals / kept, variance / kept
+        if not remaining:
+            break
+        theta = updated_theta(theta, t.shape[1], design[1:], coefficients[1:], gamma[1:])
+        if exact:
+            tau = max(float(np.sqrt(residuals @ residuals / max(n - gamma.sum(), 0.5))), least_tau)
+        else:
+            tau = max(_excess(errors, table_variance, variance, tau), least_tau)
+            z, table_variance = values.linearised(z - residuals)
+    coefficients[0] += offset
+    return Polynomial(
+        Prior(theta, prior.terms),
+        coefficients,
+        factor,
+        tau,
+        residuals,
+        errors,
+        table_variance,
+        variance + tau**2,
+    )
+
+
+def _posterior(gram: Floats, root: Floats) -> tuple[Floats, Floats]:
+    """The covariance's factor and MacKay's γ, given the prior's standard deviations `root`."""
+    matrix = gram * root * root[:, None]
+    diagonal, jitter = matrix.diagonal().copy(), _JITTER
+    while True:
+        np.fill_diagonal(matrix, diagonal * (1 + jitter) + 1)
+        lower, failed = lapack.dpotrf(matrix.T, lower=1)
+        if not failed or jitter > 1:
+            break
+        jitter *= 100
+    inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
+    gamma = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 1e-12)
+    return inverse * root, gamma
+
+
+def _excess(errors: Floats, table_variance: Floats, variance: Floats, tau: float) -> float:
+    """The τ that makes the leave-one-out errors likeliest, from a ladder of values."""
+    rows = slice(None, None, 1 + len(errors) // 4000)
+    errors, table_variance, variance = errors[rows], table_variance[rows], variance[rows]
+    # The part of the fit's variance that τ causes moves with τ.
+    relative = variance / (table_variance + tau**2)
+    largest = float(np.sqrt(np.mean(errors**2))) + _TINY
+    ladder = largest * 0.5 ** np.arange(14)[:, None]
+    noise = table_variance + ladder**2
+    total = noise + np.minimum(variance, relative * noise)
+    loss = student_loss(errors, total).sum(axis=1)
+    # Of the values that the rows cannot tell apart, the smallest.
+    return float(ladder[np.flatnonzero(loss <= loss.min() + 1.0)[-1], 0])

@@ -1,0 +1,78 @@
+"""What a learner fits in place of an output: the output itself, its logarithm, or a ratio."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.regression import Values
+from treelevel.surrogate.validation import Floats
+
+
+@dataclass(frozen=True)
+class Target:
+    """y = scale · g(z), times the output `reference` if there is one.
+
+    g is the identity ("linear"), exp ("log") or sinh ("asinh"). With `one_sign`, no value of the
+    table has the opposite sign to `scale`, and no prediction will.
+    """
+
+    column: int
+    kind: str
+    scale: float
+    one_sign: bool = False
+    reference: int | None = None
+
+    def _unit(self, outputs: Any) -> Any:
+        return self.scale if self.reference is None else self.scale * outputs[self.reference]
+
+    def values(self, data: Dataset) -> Values:
+        """z and its error for each row."""
+        ratio = data.y[:, self.column] / self._unit(data.y.T)
+        z = {"linear": np.positive, "log": np.log, "asinh": np.arcsinh}[self.kind](ratio)
+        sigma = None
+        if data.sigma is not None and data.sigma[:, self.column].any():
+            sigma = data.sigma[:, self.column] / self.slope(z, data.y.T)
+        return Values(z, sigma, self.kind == "log")
+
+    def restore(self, z: Any, outputs: Any) -> Any:
+        """y from z, for arrays or symbols. `outputs` must hold the reference, if any."""
+        if self.kind == "log":
+            return self._unit(outputs) * np.exp(z)
+        z = np.maximum(z, 0.0) if self.one_sign else z
+        return self._unit(outputs) * (np.sinh(z) if self.kind == "asinh" else z)
+
+    def slope(self, z: Any, outputs: Any) -> Any:
+        """|dy/dz|."""
+        unit = abs(self._unit(outputs))
+        return unit if self.kind == "linear" else unit * (np.exp, np.cosh)[self.kind == "asinh"](z)
+
+    def size(self, z: Floats) -> float:
+        """The change of z that amounts to a relative change of 1, for typical rows among `z`."""
+        if self.kind == "log":
+            return 1.0
+        return float(np.mean(np.abs(np.tanh(z) if self.kind == "asinh" else z)))
+
+    def __str__(self) -> str:
+        return self.kind if self.reference is None else f"{self.kind} of a ratio"
+
+
+def restore_all(targets: Sequence[Target], z: Sequence[Any]) -> list[Any]:
+    """Every output from every z. A reference is never a ratio itself."""
+    plain = {t.column: t.restore(z[t.column], None) for t in targets if t.reference is None}
+    return [t.restore(z[t.column], plain) for t in targets]
+
+
+def candidates(data: Dataset, column: int, reference: int | None = None) -> list[Target]:
+    """The transforms that this output allows, the likeliest first."""
+    y = data.y[:, column] if reference is None else data.y[:, column] / data.y[:, reference]
+    sign = -1.0 if y.max() <= 0 and y.any() else 1.0
+    scale = sign * float(np.median(np.abs(y[y != 0]))) if y.any() else 1.0
+    exact = data.sigma is None or not data.sigma[:, column].any()
+    one_sign = exact and bool(np.all(sign * y >= 0))
+    kinds = ["log", "linear"] if np.all(sign * y > 0) else ["linear"]
+    if "log" not in kinds and exact and np.abs(y).max() > 10 * abs(scale):
+        kinds.append("asinh")
+    return [Target(column, kind, scale, one_sign, reference) for kind in kinds]

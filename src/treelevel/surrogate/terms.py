@@ -1,0 +1,129 @@
+"""Products of Chebyshev polynomials, and a prior that says how large each one is expected to be.
+
+A term is a row of degrees a = (a_1, ..., a_d). Its coefficient has the prior variance
+exp(features(a) · θ). The prior regularises a fit, and ranks the terms that the next fit may use.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from numpy.typing import NDArray
+
+from treelevel.surrogate.validation import Floats
+from treelevel.trees.forest import MAX_DEGREE
+
+Terms = NDArray[np.int64]
+
+_LOG_FACTORIAL = np.concatenate([[0.0], np.log(np.arange(1, 4096)).cumsum()])
+# Before any data: the variance falls by this logarithm with each degree.
+_DECAY = -1.5
+# ψ(x) = log(x + _SOFT) + _CENTRE has the mean zero for x ~ χ²₁. Unlike x − 1 it converges from
+# far away in a few steps, and unlike log x it is not dragged down by coefficients that vanish.
+_SOFT, _CENTRE = 0.05, 0.77
+
+
+def basis(t: Floats, terms: Terms) -> Floats:
+    """The terms at the points t of [−1, 1]^d, as (terms, points)."""
+    table = chebvander(t.T, int(terms.max())).transpose(0, 2, 1)
+    values = table[0][terms[:, 0]]
+    for axis in range(1, t.shape[1]):
+        values *= table[axis][terms[:, axis]]
+    return values
+
+
+def term_keys(terms: Terms) -> NDArray[np.int64]:
+    """One integer for each term: exact up to ten axes, and a hash beyond."""
+    return terms @ _place_values(terms.shape[1])
+
+
+@functools.cache
+def _place_values(n_axes: int) -> NDArray[np.int64]:
+    return (MAX_DEGREE + 4) ** np.arange(n_axes)[::-1]
+
+
+@functools.cache
+def _pairs(n_axes: int) -> tuple[NDArray[np.int64], ...]:
+    return np.triu_indices(n_axes, 1)
+
+
+def features(terms: Terms) -> Floats:
+    """1; each degree; whether each axis and each pair of axes occurs; two of the total degree.
+
+    The logarithm of the total degree describes a singularity, whose coefficients fall like a
+    power. The multinomial coefficient describes a function of a sum of the inputs.
+    """
+    used, total = terms > 0, terms.sum(axis=1, keepdims=True)
+    first, second = _pairs(terms.shape[1])
+    multinomial = _LOG_FACTORIAL[total] - _LOG_FACTORIAL[terms].sum(axis=1, keepdims=True)
+    parts = np.ones_like(total), terms, used, used[:, first] & used[:, second]
+    return np.concatenate([*parts, np.log1p(total), multinomial], axis=1)
+
+
+@functools.cache
+def _hyperprior(n_axes: int) -> tuple[Floats, Floats]:
+    """The mean and the precision of θ. The overall size is free."""
+    sizes = [1, n_axes, n_axes, len(_pairs(n_axes)[0]), 2]
+    return np.repeat([0, _DECAY, 0, 0, 0], sizes), np.repeat([1e-6, 0.3, 0.1, 0.05, 0.3], sizes)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """θ, and the terms that it was last used with. The first term is always the constant."""
+
+    theta: Floats
+    terms: Terms
+
+    @classmethod
+    def initial(cls, n_axes: int, variance: float) -> Self:
+        theta = _hyperprior(n_axes)[0].copy()
+        theta[0] = np.log(variance)
+        return cls(theta, np.zeros((1, n_axes), np.int64))
+
+    def halved(self, axis: int) -> Self:
+        """A first guess for half of the box, where the series along `axis` converges faster."""
+        theta = self.theta.copy()
+        theta[1 + axis] -= 0.6
+        return type(self)(theta, self.terms)
+
+    def with_best_terms(self, count: int, highest: NDArray[np.int64], negligible: float) -> Self:
+        """Up to `count` terms of the largest variance, searched outwards from the present ones.
+
+        `highest` limits the degree along each axis. Variances below `negligible` are left out.
+        """
+        n_axes = self.terms.shape[1]
+        steps = np.eye(n_axes + 1, n_axes, -1, dtype=np.int64)
+        terms = self.terms
+        for _ in range(MAX_DEGREE):
+            known = len(terms)
+            terms = np.minimum(terms[:, None] + steps, highest).reshape(-1, n_axes)
+            terms = terms[np.unique(term_keys(terms), return_index=True)[1]]
+            size = features(terms) @ self.theta
+            # The constant and the slopes stay, so that an axis can come back into use.
+            size += 1e3 * np.maximum(2 - terms.sum(axis=1), 0)
+            order = np.argsort(-size, kind="stable")[:count]
+            terms = terms[order[size[order] > np.log(negligible)]]
+            if len(terms) <= known or len(terms) == count:
+                break
+        return type(self)(self.theta, terms)
+
+
+def updated_theta(
+    theta: Floats, n_axes: int, design: Floats, coefficients: Floats, gamma: Floats
+) -> Floats:
+    """θ after a fit, by a robust form of MacKay's evidence update.
+
+    `design` holds the features of the terms, and γ is the share of each coefficient that the data
+    determine. Under the prior, c²/γ is the term's variance times χ²₁.
+    """
+    mean, precision = _hyperprior(n_axes)
+    weighted = design.T * gamma
+    inverse = np.linalg.inv(weighted @ design + np.diag(precision))
+    size = np.log(coefficients**2 / gamma + np.finfo(float).tiny)
+    for _ in range(4):
+        score = np.logaddexp(size - design @ theta, np.log(_SOFT)) + _CENTRE
+        theta = theta + inverse @ (weighted @ score - precision * (theta - mean))
+    theta[1 : 1 + n_axes] = np.minimum(theta[1 : 1 + n_axes], -0.02)
+    return theta
