@@ -1,0 +1,66 @@
+"""The hadronic cross section as a function on the unit cube."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelevel.errors import InputError
+from treelevel.generate.kinematics import Collisions, CubeMap
+from treelevel.generate.matrix_element import MatrixElement
+from treelevel.generate.scales import Scale
+from treelevel.pdf import PB_PER_INVERSE_GEV2, PartonDensities
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Integrand:
+    """dσ = Σ x₁f(x₁) x₂f(x₂) |M|² d ln ŝ dy dΦ₂/2ŝ, in pb.
+
+    The first initial parton comes from the first proton. If the two partons differ, the result is
+    doubled for the other assignment, which is the mirror image.
+
+    `projection` is (terms, columns). It turns the terms of a matrix element into its value at the
+    couplings of the events, and then at each reweighting point. `fixed_alpha_s` is None where α_s
+    runs as in the parton densities.
+    """
+
+    cube_map: CubeMap
+    element: MatrixElement
+    projection: Floats
+    pdf: PartonDensities
+    factorization_scale: Scale
+    renormalization_scale: Scale
+    fixed_alpha_s: float | None
+
+    def __call__(self, cube: Floats) -> Floats:
+        """The (n, columns) values at the columns of `cube`, (dimension, n)."""
+        points, process = self.cube_map(cube), self.element.process
+        factor = PB_PER_INVERSE_GEV2 * len(set(process.initial)) * points.measure
+        factor *= self.alpha_s(points) ** process.alpha_s_power
+        scale = self._in_grid(self.factorization_scale, points)
+        fraction, boost = points.sqrt_s / self.cube_map.energy, np.exp(points.rapidity)
+        for parton, x in zip(process.initial, (fraction * boost, fraction / boost), strict=True):
+            factor *= self.pdf.xf([parton], np.minimum(x, 1.0), scale)[:, 0]
+        return (self.element(points.variables) * factor[:, None]) @ self.projection
+
+    def finite(self, cube: Floats) -> Floats:
+        """The same, but a point without a finite value is an error."""
+        values = self(cube)
+        if not np.isfinite(values).all():
+            column = np.argmin(np.isfinite(values).all(axis=1))
+            point = [float(v[column]) for v in self.cube_map(cube).variables]
+            raise InputError(f"|M|² is not finite at (sqrt_s, cos_theta, ...) = {point}")
+        return values
+
+    def alpha_s(self, points: Collisions) -> Floats:
+        """The strong coupling of each point, or one value for all."""
+        if self.fixed_alpha_s is not None:
+            return np.asarray(self.fixed_alpha_s)
+        return self.pdf.alpha_s(self._in_grid(self.renormalization_scale, points))
+
+    def _in_grid(self, scale: Scale, points: Collisions) -> Floats:
+        """Points that the cuts forbid have no weight, and must not be refused for their scale."""
+        values = scale(points)
+        return np.where(points.measure > 0, values, self.pdf.q_range[0]) if values.ndim else values
