@@ -1,0 +1,1 @@
+"""From a learned likelihood ratio to intervals on Wilson coefficients."""
