@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from treelevel.amplitudes import catalogue
 from treelevel.amplitudes.base import Amplitude, Values
@@ -20,6 +20,8 @@ TERM_NAMES = tuple(label(("dkappa_t",) * power) for power in range(3))
 
 # Points per pass, which bounds the memory.
 _CHUNK = 4096
+# A point whose estimated error is larger has no value.
+_WORST_ACCURACY = 1e-7
 
 
 def ggzz(
@@ -87,6 +89,20 @@ class GluonFusionZZ(Amplitude):
         for start in range(0, len(X), _CHUNK):
             rows = slice(start, start + _CHUNK)
             values[rows], accuracy[rows] = self._compute(X[rows])
+        values[~(accuracy <= _WORST_ACCURACY)] = np.nan
+        return values, accuracy
+
+    def evaluate(self, X: ArrayLike) -> Values:
+        if self.parameters["pieces"]:
+            # Summing amplitudes before squaring keeps the digits that the pieces cancel.
+            return ggzz(**self.parameters | {"pieces": False}).evaluate(X)
+        values, accuracy = super().evaluate(X)
+        if len(failed := np.flatnonzero(~(accuracy <= _WORST_ACCURACY))):
+            raise InputError(
+                f"ggzz cannot reach a relative accuracy of {_WORST_ACCURACY:g} at this point: "
+                "pT is too small, so keep pt_min above 1e-5·sqrt_s_max",
+                row=int(failed[0]),
+            )
         return values, accuracy
 
     def _compute(self, X: NDArray[np.float64]) -> Values:

@@ -14,7 +14,7 @@ from treelevel.amplitudes.gg_zz.algebra import Complex, Real, is_zero
 PI = Fraction("3.14159265358979323846264338327950288420")
 
 # Keeps a logarithm finite where its coefficient vanishes with its argument.
-_TINY = 1e-200
+TINY = 1e-100
 # The terms of the series fall by (u/2π)², which is below 1/36, or 1/82 on the real axis.
 _COMPLEX_TERMS, _REAL_TERMS = 19, 16
 
@@ -36,7 +36,7 @@ def times_pi(value: Real) -> Real:
 
 def log_abs(z: Complex) -> Real:
     """log |z|."""
-    return np.log(abs(z.re) + _TINY) if is_zero(z.im) else 0.5 * np.log(z.norm() + _TINY)
+    return np.log(abs(z.re) + TINY) if is_zero(z.im) else 0.5 * np.log(z.norm() + TINY)
 
 
 def phase(z: Complex) -> Real:

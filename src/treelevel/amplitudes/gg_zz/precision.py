@@ -1,6 +1,6 @@
 """The polarised amplitudes with 32 digits, and an estimate of how many of them survive.
 
-Small Gram determinants cost up to 20 digits, and half of all points below 3 TeV lose five or more.
+Small Gram determinants cost up to 20 digits.
 Every point is therefore computed in double-double. A second pass in double precision detects the
 loss: its error is then known exactly, and shrinks with the unit of rounding.
 """
@@ -45,9 +45,14 @@ def _steps(sqrt_s: Real, cos_theta: Real, m3: Real, m4: Real, m_t: Real, *rest: 
     return [part for z in boxes + higgs for part in (z.re, z.im)]
 
 
+def program() -> Program:
+    """From (√s, cos θ, m₃, m₄, m_t, *couplings) to the real and imaginary parts of B, then H."""
+    return Program.trace(_steps, 5 + len(Couplings._fields))
+
+
 @cache
 def _interpreter() -> Interpreter:
-    return Interpreter(Program.trace(_steps, 5 + len(Couplings._fields)))
+    return Interpreter(program())
 
 
 def polarised(points: Floats, m_t: float, couplings: Couplings) -> Polarised:

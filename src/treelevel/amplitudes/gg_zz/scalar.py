@@ -11,7 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from treelevel.amplitudes.gg_zz.algebra import Complex, Real, combination, is_zero
-from treelevel.amplitudes.gg_zz.dilogarithm import PI, log_abs, phase, plus, real_dilog, times_pi
+from treelevel.amplitudes.gg_zz.dilogarithm import (
+    PI,
+    TINY,
+    log_abs,
+    phase,
+    plus,
+    real_dilog,
+    times_pi,
+)
 
 # The keys are s, t, u, "3" and "4" for m₃² and m₄², and "N" for tu − m₃²m₄² = s pT².
 Invariants = Mapping[str, Real]
@@ -112,7 +120,7 @@ class _Edge:
 
 def _log_integral(first: Complex, last: Complex, start: Real, end: Real) -> Real:
     """The principal value of ∫₀¹ log|L| d log ξ, for L from `first` to `last`, both linear."""
-    cross = combination([(end, first), (-start, last)])
+    cross = combination([(end, first), (-start, last)]) + TINY
     slope = (first - last) / cross
     at_pole = log_abs(cross) - log_abs(Complex(end - start))
     span = log_abs(Complex(end)) - log_abs(Complex(start))
@@ -121,9 +129,13 @@ def _log_integral(first: Complex, last: Complex, start: Real, end: Real) -> Real
 
 def _massive_triangle(v: Invariants, edges: Mapping[str, _Edge]) -> Complex:
     s, a, b, root = v["s"], v["3"], v["4"], _kallen_root(v)
-    # ξ at the three vertices, for the light-like direction (−1 − n, n, 1).
-    n = (a - b - s - root) / (2 * s)
-    xi = (s * n + b, a - s * (1 + n), a * n - b * (1 + n))
+    # ξ at the three vertices, written without differences of large terms.
+    first, second = s + a - b + root, s - a + b + root
+    xi = (
+        0.5 * (s - a - b + root),
+        4 * s * a * b / (first * second),
+        a * (second / (2 * s) + 2 * b / first),
+    )
     sides = [edges[k].integral(xi[i], xi[(i + 1) % 3]) for i, k in enumerate("s34")]
     return (sides[0] + sides[1] + sides[2]) / -root
 
@@ -144,10 +156,10 @@ def _adjacent_box(v: Invariants, edges: Mapping[str, _Edge], k: str) -> Complex:
     root = np.sqrt(s * (s * t * t + 4 * v["N"]))
     # Feynman parameters (−L₂, w, L₀), of sum S, at which that denominator L and Δ both vanish.
     line = (s, 0, v["3"] - t)
-    total = 0.5 * (s * t - root)
-    w = total - s + line[2]
-    inner = (2 * total - m4 * s, -root, 2 * total + m4 * line[2] - t * w)
-    outer = (inner[0] - w * s, -root, inner[2] - w * line[2])
+    total = 2 * s * v["N"] / (root - s * t)
+    w = total - m4 + v["u" if k == "t" else "t"]
+    inner = (2 * total - m4 * s, root, 2 * total + m4 * line[2] - t * w)
+    outer = (inner[0] - w * s, root, 2 * total + m4 * line[2] - v["3"] * w)
 
     def contour(xi: tuple[Real, Real, Real], names: str) -> Complex:
         value = Complex()
@@ -159,4 +171,4 @@ def _adjacent_box(v: Invariants, edges: Mapping[str, _Edge], k: str) -> Complex:
         return value
 
     ends = edges["s"].at_endpoint - edges["3"].at_endpoint + edges[k].at_endpoint
-    return (contour(outer, "s34") - contour(inner, f"0{k}4") + ends) / root
+    return (contour(inner, f"0{k}4") - contour(outer, "s34") - ends) / root
