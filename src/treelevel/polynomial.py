@@ -16,7 +16,7 @@ from treelevel.errors import InputError
 Term = tuple[str, ...]
 Point = Mapping[str, float]
 
-MAX_TERMS = 10_000
+MAX_TERMS = 5000
 
 
 def as_term(key: str | Iterable[str]) -> Term:

@@ -18,6 +18,7 @@ from treelevel.polynomial import Point, Term, label
 HIGHEST_GUESSED_ORDER = 4
 # Parameter cards hold seven digits, so weights agree no better however they are stored.
 FINEST_PRECISION = 5e-7
+MAX_POINTS = 5000
 _RANK_TOLERANCE = 1e-10
 
 
@@ -87,6 +88,7 @@ def fit_weights(
     points: Sequence[Point],
     weights: np.ndarray,
     *,
+    degrees: Sequence[tuple[int, int]] | None = None,
     order: int | None = None,
     coefficients: Sequence[str] | None = None,
     tolerance: float | None = None,
@@ -94,19 +96,24 @@ def fit_weights(
     """The morphing of lowest order that describes `weights`, (events, points).
 
     The fit is at least quadratic whatever `order` is: linear terms are then the true slopes at
-    the SM, not those of a straight line through a parabola.
+    the SM, not those of a straight line through a parabola. `degrees` gives, for each point, the
+    lowest and highest degree that its weight contains: (1, 1) for the interference alone.
     """
     if order is not None and (not isinstance(order, int | np.integer) or order < 1):
         raise InputError(f"the order must be a whole number, at least 1; got {order!r}")
     if not points or not all(isinstance(point, Mapping) for point in points):
         raise InputError("the points must be a list of dicts, such as [{}, {'cHW': 0.1}]")
+    if len(points) > MAX_POINTS:
+        raise InputError(f"there are {len(points):,} points; at most {MAX_POINTS:,} are supported")
     names = polynomial.coefficients_of(polynomial.as_term(tuple(point)) for point in points)
     polynomial.require_known(coefficients or (), names)
     precision = stored_precision(weights)
+    design = _Design(list(points), names, polynomial.point_matrix(points, names), degrees)
 
     def attempt(fitted_order: int) -> Morphing:
-        wanted = polynomial.all_terms(coefficients or names, order or fitted_order)
-        morphing = _design(list(points), names, wanted, fitted_order, precision, tolerance)
+        kept = names if coefficients is None else coefficients
+        wanted = polynomial.all_terms(kept, order or fitted_order)
+        morphing = _morphing(design, wanted, fitted_order, precision, tolerance)
         morphing.check(weights)
         return morphing
 
@@ -114,10 +121,9 @@ def fit_weights(
     try:
         return attempt(lowest)
     except NotPolynomialError:
-        distinct = len(np.unique(polynomial.point_matrix(points, names), axis=0))
         for higher in range(lowest + 1, HIGHEST_GUESSED_ORDER + 1):
             # Without a point to spare, any weights at all would pass as a polynomial.
-            if distinct > comb(len(names) + higher, higher):
+            if design.distinct > comb(len(names) + higher, higher):
                 try:
                     return attempt(higher)
                 except InputError:
@@ -151,31 +157,60 @@ def describe_terms(terms: Sequence[Term], most: int = 12) -> str:
     return ", ".join(labels[:most]) + more
 
 
-def _design(
-    points: list[Point],
-    names: list[str],
+@dataclass(frozen=True)
+class _Design:
+    points: list[Point]
+    names: list[str]
+    theta: np.ndarray
+    degrees: Sequence[tuple[int, int]] | None
+
+    @property
+    def distinct(self) -> int:
+        return len(np.unique(self.theta, axis=0))
+
+    def invert(self, terms: list[Term]) -> tuple[np.ndarray, np.ndarray, list[Term]]:
+        """A⁺, the projector 1 − AA⁺, and the terms that A leaves open."""
+        matrix = polynomial.monomial_matrix(terms, self.names, self.theta)
+        if self.degrees is not None:
+            lowest, highest = np.array(self.degrees).T[..., None]
+            degree = np.array([len(term) for term in terms])
+            matrix *= (lowest <= degree) & (degree <= highest)
+        # Real cards have values from 1e-6 to 100; the rank must not depend on their units.
+        scale = np.abs(matrix).max(axis=0)
+        if not np.isfinite(scale).all():
+            raise InputError("the coefficients at the reweighting points are too large")
+        scale[scale == 0] = 1
+        u, singular, vt = np.linalg.svd(matrix / scale, full_matrices=False)
+        rank = int(np.sum(singular > _RANK_TOLERANCE * singular[0]))
+        u, singular, vt = u[:, :rank], singular[:rank], vt[:rank]
+        overlap = np.sum(vt**2, axis=0)
+        open_terms = [term for term, value in zip(terms, overlap, strict=True) if value < 1 - 1e-9]
+        return (vt.T / singular) @ u.T / scale[:, None], np.eye(len(u)) - u @ u.T, open_terms
+
+
+def _morphing(
+    design: _Design,
     wanted: list[Term],
     fitted_order: int,
     precision: float,
     tolerance: float | None,
 ) -> Morphing:
-    theta = polynomial.point_matrix(points, names)
-    terms = [(), *polynomial.all_terms(names, fitted_order)]
-    inverse, residual, open_terms = _invert(terms, names, theta)
+    terms = [(), *polynomial.all_terms(design.names, fitted_order)]
+    inverse, residual, open_terms = design.invert(terms)
     kept = [(), *wanted]
     assumed_zero: list[Term] = []
     if not set(open_terms).isdisjoint(kept):
         highest = max(map(len, kept))
         assumed_zero = [term for term in open_terms if len(term) > highest]
         terms = polynomial.sort_terms(set(terms) - set(assumed_zero))
-        inverse, _, still_open = _invert(terms, names, theta)
+        inverse, _, still_open = design.invert(terms)
         if missing := polynomial.sort_terms(set(still_open) & set(kept)):
-            raise _open_terms_error(missing, names, theta, highest)
+            raise _open_terms_error(missing, design, highest)
     position = {term: index for index, term in enumerate(terms)}
     # Each weight is off by at most `precision`, and a residual sums those errors.
     rounding = 2 * precision * max(float(np.abs(residual).sum(axis=1).max()), 1.0)
     return Morphing(
-        points=points,
+        points=design.points,
         terms=wanted,
         fitted_order=fitted_order,
         solver=np.ascontiguousarray(inverse[[position[term] for term in kept]].T),
@@ -186,33 +221,15 @@ def _design(
     )
 
 
-def _invert(
-    terms: list[Term], names: list[str], theta: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, list[Term]]:
-    """A⁺, the projector 1 − AA⁺, and the terms that A leaves open."""
-    design = polynomial.monomial_matrix(terms, names, theta)
-    # Coefficients range from 1e-6 to 1e2 in real cards; the rank must not depend on their units.
-    scale = np.abs(design).max(axis=0)
-    scale[scale == 0] = 1
-    u, singular, vt = np.linalg.svd(design / scale, full_matrices=False)
-    rank = int(np.sum(singular > _RANK_TOLERANCE * singular[0]))
-    u, singular, vt = u[:, :rank], singular[:rank], vt[:rank]
-    overlap = np.sum(vt**2, axis=0)
-    open_terms = [term for term, value in zip(terms, overlap, strict=True) if value < 1 - 1e-9]
-    return (vt.T / singular) @ u.T / scale[:, None], np.eye(len(theta)) - u @ u.T, open_terms
-
-
-def _open_terms_error(
-    missing: list[Term], names: list[str], theta: np.ndarray, order: int
-) -> OpenTermsError:
-    linear = [(), *polynomial.all_terms(names, 1)]
+def _open_terms_error(missing: list[Term], design: _Design, order: int) -> OpenTermsError:
     advice = "add reweighting points, or keep fewer coefficients"
-    if order > 1 and not _invert(linear, names, theta)[2]:
+    if order > 1 and not design.invert([(), *polynomial.all_terms(design.names, 1)])[2]:
         advice = "use --order 1 (order=1 in Python) for the linear terms alone, or add points"
     highest_first = [term for term in missing if len(term) == order] or missing
+    count = len(design.names)
     return OpenTermsError(
-        f"{len(np.unique(theta, axis=0))} distinct points do not determine a polynomial of order "
-        f"{order} in {len(names)} coefficient{'s' * (len(names) != 1)}. Open terms: "
-        f"{describe_terms(highest_first)}. To go on, {advice}",
-        missing,
+        f"{design.distinct} distinct points do not determine a polynomial of order {order} in "
+        f"{count} coefficient{'s' * (count != 1)}. Open terms: {describe_terms(highest_first)}. "
+        f"To go on, {advice}",
+        highest_first,
     )

@@ -35,6 +35,25 @@ class Systematic:
         return isinstance(self.up, int | float) and isinstance(self.down, int | float)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a sample came from. `points` and `generation_point` are those of its first file.
+
+    Attributes:
+        n_read: the events before any selection.
+        residual: the largest misfit of the polynomial, relative to an event's largest weight.
+        pdf_errors: how the PDF members combine, if the file says.
+    """
+
+    files: list[str]
+    n_read: int
+    points: list[Mapping[str, float]]
+    generation_point: Mapping[str, float] | None
+    residual: float | None
+    tolerance: float | None
+    pdf_errors: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample:
     """The selected events of one process in one channel.
@@ -57,6 +76,7 @@ class Sample:
     variations: Mapping[str, np.ndarray] = field(default_factory=dict)
     systematics: Mapping[str, Systematic] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         if len(self.features) != len(self.weights):

@@ -1,0 +1,226 @@
+"""Read an analysis: whole, or in parts that fit in memory, and its observed events."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from treelevel import polynomial
+from treelevel.errors import InputError
+from treelevel.events.analysis_file import Copy, Description, SampleEntry, describe
+from treelevel.events.definitions import Definitions, both
+from treelevel.events.functions import holds
+from treelevel.events.layouts import Problem
+from treelevel.events.options import ReadOptions
+from treelevel.events.pipeline import Plan, gather, open_source
+from treelevel.events.process import ProcessFiles, common_spelling, feature_frame, piece_weights
+from treelevel.events.reading import StoredDefinitions, require_events, run_plans, warn_of_problems
+from treelevel.events.sample import DEFAULT_CHANNEL, Analysis, Sample, Systematic
+from treelevel.events.source import Span, Totals
+from treelevel.events.theory import with_theory_systematics
+from treelevel.events.weights import PolynomialWeights
+
+_SIDES = ("up", "down")
+
+
+def read_analysis(
+    files: Any,
+    options: ReadOptions | None = None,
+    *,
+    definitions: StoredDefinitions = None,
+    extra_features: Mapping[str, str] | None = None,
+    n_jobs: int | None = None,
+    executor: Any = None,
+) -> Analysis:
+    """The samples of an analysis file (TOML), or the one sample of a list of event files.
+
+    Args:
+        options: as for `read_events`; they add to those in an analysis file.
+        definitions: a model's feature definitions. Its features are then the first columns.
+        extra_features: further columns, by name and expression.
+    """
+    description = describe(files, options or ReadOptions())
+    nominal, common, spelling = _open(description, definitions)
+    common = common.extended(ReadOptions(features=extra_features or {}))
+    channel_tests = _channel_tests(description.channels)
+    processes: dict[tuple[str, ...], ProcessFiles] = {}
+    for entry, process in zip(description.samples, nominal, strict=True):
+        extras = {"selection": entry.selection, "weight": entry.weight}
+        factors = {}
+        for nuisance, sides in entry.systematics.items():
+            for label, side in zip(_SIDES, sides, strict=True):
+                if isinstance(side, str):
+                    factors[f"{nuisance} {label}"] = side
+                elif isinstance(side, Copy):
+                    copy = ProcessFiles(side.files or entry.files, entry.options, entry.name)
+                    varied = replace(common, varied_objects=dict(side.objects))
+                    copy.prepare(varied, spelling, helpers=channel_tests, **extras)
+                    processes[entry.name, nuisance, label] = copy
+        process.prepare(common, spelling, helpers=channel_tests | factors, **extras)
+        processes[entry.name,] = process
+
+    plans = [plan for process in processes.values() for plan in process.plans]
+    pieces = iter(run_plans(Plan.read, plans, n_jobs, executor))
+    read = {key: p.assemble([next(pieces) for _ in p.plans]) for key, p in processes.items()}
+    samples = [s for entry in description.samples for s in _by_channel(entry, read, description)]
+    require_events(samples, common.selection)
+    analysis = Analysis(
+        with_theory_systematics(_occupied(samples, description), description.options.theory),
+        description.control_regions,
+        description.channels,
+    )
+    warn_of_problems(analysis.notes)
+    return analysis
+
+
+def read_data(
+    files: Any, analysis: Analysis, *, tree: str | None = None, n_jobs: int | None = None
+) -> dict[str, Sample]:
+    """Observed events by channel, with the analysis's features and selection, and weight 1."""
+    definitions = Definitions.from_content(analysis.feature_definitions or analysis.feature_names)
+    selections = analysis.selections or {DEFAULT_CHANNEL: "1"}
+    items = files if isinstance(files, list | tuple) else [files]
+    tests = _channel_tests(selections)
+    plans = [Plan(open_source(item, tree), definitions, helpers=tests) for item in items]
+    pieces = [piece for part in run_plans(Plan.read, plans, n_jobs, None) for piece in part]
+    features, ids = (gather([p.columns for p in pieces], name) for name in ("features", "ids"))
+    weights = PolynomialWeights([], np.ones(len(ids)), np.empty((len(ids), 0)), ids)
+    data = Sample(feature_frame(features, definitions), weights, "data")
+    helpers = {name: gather([piece.helpers for piece in pieces], name) for name in tests}
+    return _split(data, helpers, list(selections))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some events of an analysis, read when called. It pickles to a few kilobytes."""
+
+    plan: Plan
+    span: Span
+    scale: float
+    terms: list[polynomial.Term]
+    name: str
+
+    def __call__(self) -> Sample:
+        """The events, with the normalisation and the terms of the whole analysis."""
+        pieces = self.plan.read(self.span)
+        weights = [piece_weights(self.plan, piece, self.scale, self.terms) for piece in pieces]
+        features = gather([piece.columns for piece in pieces], "features")
+        return Sample(
+            feature_frame(features, self.plan.definitions),
+            PolynomialWeights.concatenate(weights),
+            name=self.name,
+            feature_definitions=self.plan.definitions.to_content(),
+        )
+
+
+def analysis_parts(
+    files: Any,
+    options: ReadOptions | None = None,
+    *,
+    n_jobs: int | None = None,
+    executor: Any = None,
+) -> list[Part]:
+    """The events of `read_analysis(...).combined()`, in parts that are read one at a time.
+
+    One pass over the weights finds the normalisation. A part is an LHE file, 250,000 rows of a
+    ROOT file, or row groups of a Parquet file; a selection can leave it empty.
+    """
+    description = describe(files, options or ReadOptions())
+    processes, common, spelling = _open(description, None)
+    for entry, process in zip(description.samples, processes, strict=True):
+        names = set(entry.channels or description.channels) - set(description.control_regions)
+        tests = [f"({text})" for name, text in description.channels.items() if name in names]
+        selection = both(entry.selection, " or ".join(tests) or "0")
+        process.prepare(common, spelling, selection=selection, weight=entry.weight)
+    terms = polynomial.sort_terms(term for process in processes for term in process.terms)
+    plans = [plan for process in processes for plan in process.plans]
+    counted = iter(run_plans(Plan.count, plans, n_jobs, executor))
+    parts = []
+    for process in processes:
+        totals = [sum((piece.totals for piece in next(counted)), Totals()) for _ in process.plans]
+        scales, notes = process.scales(totals)
+        warn_of_problems(dict.fromkeys([*notes, *process.notes]))
+        for plan, scale in zip(process.plans, scales, strict=True):
+            parts += [Part(plan, span, scale, terms, process.name) for span in plan.source.spans()]
+    return parts
+
+
+def _open(
+    description: Description, definitions: StoredDefinitions
+) -> tuple[list[ProcessFiles], Definitions, dict[str, str]]:
+    """Each sample's files, the definitions for all, and the spelling of the coefficients."""
+    processes = [ProcessFiles(e.files, e.options, e.name) for e in description.samples]
+    signal = next((process for process in processes if process.coefficients), processes[0])
+    stated = Definitions.from_content(definitions or {}).extended(description.options)
+    spelling = common_spelling(processes, description.options.coefficients)
+    return processes, signal.complete(stated), spelling
+
+
+def _channel_tests(selections: Mapping[str, str]) -> dict[str, str]:
+    return {f"channel {name}": text for name, text in selections.items()}
+
+
+def _split(
+    sample: Sample, helpers: Mapping[str, np.ndarray], channels: Sequence[str]
+) -> dict[str, Sample]:
+    masks = {name: holds(helpers[f"channel {name}"]) for name in channels}
+    if (shared := np.flatnonzero(np.sum(list(masks.values()), axis=0) > 1)).size:
+        first, second, *_ = (name for name, mask in masks.items() if mask[shared[0]])
+        raise InputError(
+            f"channels {first!r} and {second!r} overlap: {len(shared):,} events of "
+            f"{sample.name!r} would count twice"
+        )
+    return {
+        name: replace(sample if mask.all() else sample[mask], channel=name)
+        for name, mask in masks.items()
+    }
+
+
+def _by_channel(
+    entry: SampleEntry,
+    read: Mapping[tuple[str, ...], tuple[Sample, dict[str, np.ndarray]]],
+    description: Description,
+) -> list[Sample]:
+    """One process in each of its channels, with its systematics."""
+    channels = entry.channels or list(description.channels)
+    sample, helpers = read[entry.name,]
+    nominal = _split(sample, helpers, channels)
+    changes: dict[tuple[str, str], Mapping[str, Any]] = {}
+    for nuisance, sides in entry.systematics.items():
+        for label, side in zip(_SIDES, sides, strict=True):
+            if isinstance(side, Copy):
+                changes[nuisance, label] = _split(*read[entry.name, nuisance, label], channels)
+            elif isinstance(side, str):
+                factors = helpers[f"{nuisance} {label}"]
+                kept = {name: factors[holds(helpers[f"channel {name}"])] for name in channels}
+                if not all(np.isfinite(values).all() for values in kept.values()):
+                    raise InputError(
+                        f"sample {entry.name!r}: the factor {side!r} of {nuisance!r} is not "
+                        "finite for every selected event"
+                    )
+                changes[nuisance, label] = kept
+            else:
+                changes[nuisance, label] = dict.fromkeys(channels, side)
+    return [
+        replace(
+            part,
+            systematics={
+                nuisance: Systematic(*(changes[nuisance, label][name] for label in _SIDES))
+                for nuisance in entry.systematics
+            },
+        )
+        for name, part in nominal.items()
+    ]
+
+
+def _occupied(samples: Sequence[Sample], description: Description) -> list[Sample]:
+    """Without the samples that have no event in a channel. Every channel must have some."""
+    kept = [sample for sample in samples if len(sample)]
+    for name, selection in description.channels.items():
+        if all(sample.channel != name for sample in kept):
+            raise InputError(f"no simulated event passes channel {name!r}: {selection}")
+    if lost := sorted({sample.name for sample in samples} - {sample.name for sample in kept}):
+        note = Problem(f"no event of {', '.join(lost)} passes the selection")
+        kept[0] = replace(kept[0], notes=(*kept[0].notes, note))
+    return kept

@@ -1,0 +1,233 @@
+"""The files of one process: check that they belong together, and give them one normalisation.
+
+Each file estimates the whole cross section, so the files are averaged, in proportion to the
+events that were generated for each.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treelevel import polynomial
+from treelevel.errors import InputError
+from treelevel.events import detector
+from treelevel.events.definitions import Definitions, Scope
+from treelevel.events.layouts import Problem, make_solver
+from treelevel.events.options import ReadOptions
+from treelevel.events.pipeline import Piece, Plan, gather, located, open_source, probe
+from treelevel.events.sample import Origin, Sample
+from treelevel.events.source import Content, Normalization, Totals
+from treelevel.events.weights import PolynomialWeights
+
+_ADVICE = "A list of files is one process; add different processes in an analysis file"
+
+
+class ProcessFiles:
+    """Opening reads the headers. `prepare` then makes a plan for each file."""
+
+    def __init__(self, files: Any, options: ReadOptions, name: str = "signal") -> None:
+        self.options, self.name = options, name
+        items = list(files) if isinstance(files, list | tuple) else [files]
+        if not items:
+            raise InputError("no event files were given")
+        self.sources = [open_source(item, options.tree) for item in items]
+        self.layouts = []
+        for source in self.sources:
+            with located(source.name):
+                self.layouts.append(source.read_layout(options))
+        self.plans: list[Plan] = []
+
+    @property
+    def coefficients(self) -> list[str]:
+        """The coefficients as each file spells them."""
+        return [name for layout in self.layouts for name in layout.coefficients]
+
+    @property
+    def terms(self) -> list[polynomial.Term]:
+        """The terms of all files."""
+        return polynomial.sort_terms(t for p in self.plans if p.solver for t in p.solver.terms)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the weights were understood."""
+        return [n for p in self.plans if p.solver for n in (*p.layout.notes, *p.solver.notes)]
+
+    def complete(self, definitions: Definitions) -> Definitions:
+        """The definitions, with default features for these events if they have none."""
+        with probe(self.sources[0]) as chunk:
+            if self.options.smearing and not chunk.content.generator_level:
+                raise InputError("smearing needs generator-level particles, and these are none")
+            return definitions.completed(chunk.content)
+
+    def prepare(self, definitions: Definitions, spelling: Mapping[str, str], **extras: Any) -> None:
+        """Solve for each file's polynomial on its first events. `extras` go to `Plan`."""
+        options, contents = self.options, []
+        wanted = options.coefficients and [spelling[name.lower()] for name in options.coefficients]
+        for source, stated in zip(self.sources, self.layouts, strict=True):
+            layout = stated.respelled(spelling)
+            plan = Plan(source, definitions, layout, **extras)
+            with probe(source) as chunk:
+                contents.append(_object_shares(chunk.content) if len(self.sources) > 1 else {})
+                self._require_same_process(plan, contents[0], contents[-1])
+                stored = chunk.weights()
+                weights = stored.eft, stored.nominal_as_stored
+                solver = make_solver(layout, *weights, options.order, wanted, options.tolerance)
+            self.plans.append(replace(plan, solver=solver))
+
+    def scales(self, totals: Sequence[Totals]) -> tuple[list[float], list[str]]:
+        """The factor that takes each file's weights to pb, and notes on how it was found."""
+        convention, found = self.options.normalization, []
+        for source, total in zip(self.sources, totals, strict=True):
+            own = source.normalization(total)
+            to_pb = 1 / own.generated if convention == "mean" else 1.0
+            found.append(replace(own, to_pb=to_pb, notes=()) if convention else own)
+        generated = sum(own.generated for own in found)
+        if convention == "total":
+            scales = [1.0] * len(found)
+        else:
+            self._require_same_rate(totals, found)
+            scales = [own.to_pb * own.generated / generated for own in found]
+        notes = [note for own in found for note in own.notes]
+        if self.options.cross_section_pb:
+            sums = zip(scales, totals, found, strict=True)
+            current = sum(scale * total.nominal * own.skimmed for scale, total, own in sums)
+            if not current > 0:
+                raise InputError(f"{self.sources[0].name}: the weights sum to {current:g}")
+            scales, notes = (
+                [scale * self.options.cross_section_pb / current for scale in scales],
+                [],
+            )
+        elif len(found) > 1 and convention != "total":
+            notes.append(f"the cross section is the average over {len(found)} files")
+        return [scale * (self.options.k_factor or 1.0) for scale in scales], notes
+
+    def assemble(self, by_file: Sequence[list[Piece]]) -> tuple[Sample, dict[str, np.ndarray]]:
+        """The sample from each file's pieces, which are used up, and the helper expressions."""
+        totals = [sum((piece.totals for piece in pieces), Totals()) for pieces in by_file]
+        scales, notes = self.scales(totals)
+        ids_by_file = [np.concatenate([p.columns["ids"] for p in pieces]) for pieces in by_file]
+        for plan, scale, pieces in zip(self.plans, scales, by_file, strict=True):
+            for piece in pieces:
+                weights = piece_weights(plan, piece, scale, self.terms)
+                piece.columns |= {"sm": weights.sm, "monomials": weights.monomials}
+        pieces = [piece for pieces in by_file for piece in pieces]
+        columns, variations, helpers = (
+            _gather_shared([getattr(piece, group) for piece in pieces])
+            for group in ("columns", "variations", "helpers")
+        )
+        first = self.plans[0]
+        notes += self.notes + _problems(pieces, ids_by_file)
+        morphing = first.solver.morphing if first.solver else None
+        origin = Origin(
+            files=[source.name for source in self.sources],
+            n_read=sum(total.events for total in totals),
+            points=list(first.layout.points),
+            generation_point=first.layout.generation_point,
+            residual=max(piece.residual for piece in pieces) if morphing else None,
+            tolerance=morphing.tolerance if morphing else None,
+            pdf_errors=first.layout.pdf_errors,
+        )
+        sample = Sample(
+            feature_frame(columns["features"], first.definitions),
+            PolynomialWeights(self.terms, columns["sm"], columns["monomials"], columns["ids"]),
+            name=self.name,
+            feature_definitions=first.definitions.to_content(),
+            variations=variations,
+            notes=tuple(dict.fromkeys(notes)),
+            origin=origin,
+        )
+        return sample, helpers
+
+    def _require_same_process(
+        self, plan: Plan, first_shares: Mapping[str, float], shares: Mapping[str, float]
+    ) -> None:
+        if not self.plans:
+            return
+        first = self.plans[0]
+        theirs, ours = (
+            {**p.source.process, "coefficients": ", ".join(p.layout.coefficients) or "none"}
+            for p in (first, plan)
+        )
+        differences = [
+            f"{key} {ours[key]!r}, against {theirs[key]!r}"
+            for key in ours
+            if theirs.get(key, ours[key]) != ours[key]
+        ] + [
+            f"{kind} in {share:.0%} of the events, against {first_shares[kind]:.0%}"
+            for kind, share in shares.items()
+            if abs(share - first_shares.get(kind, share)) > 0.9
+        ]
+        if differences:
+            raise InputError(
+                f"is a different process from {first.source.name}: {differences[0]}. {_ADVICE}"
+            )
+
+    def _require_same_rate(self, totals: Sequence[Totals], found: Sequence[Normalization]) -> None:
+        pairs = list(zip(totals, found, strict=True))
+        rates = [total.sm * own.to_pb * own.skimmed for total, own in pairs]
+        errors = [np.sqrt(total.sm_squared) * own.to_pb * abs(own.skimmed) for total, own in pairs]
+        for source, rate, error in zip(self.sources, rates, errors, strict=True):
+            if abs(rate - rates[0]) > 0.1 * abs(rates[0]) + 5 * np.hypot(error, errors[0]):
+                raise InputError(
+                    f"{source.name}: has an SM cross section of {rate:.4g} pb, but "
+                    f"{self.sources[0].name} has {rates[0]:.4g} pb, so they are different "
+                    f"processes. {_ADVICE}. If the files are parts whose weights add up, "
+                    "use the normalization 'total'"
+                )
+
+
+def common_spelling(
+    processes: Iterable[ProcessFiles], wanted: Sequence[str] | None
+) -> dict[str, str]:
+    """One spelling for each coefficient, by lower-case name: MadGraph ignores letter case."""
+    stored = [name for process in processes for name in process.coefficients]
+    spelling = {name.lower(): name for name in sorted(stored, key=str.islower)[::-1]}
+    for name in wanted or ():
+        known = spelling.get(name.lower(), name)
+        polynomial.require_known([known], sorted(spelling.values()))
+        spelling[name.lower()] = known if name.islower() else name
+    return spelling
+
+
+def piece_weights(
+    plan: Plan, piece: Piece, scale: float, terms: Sequence[polynomial.Term]
+) -> PolynomialWeights:
+    """A piece's weights in pb, with the given terms."""
+    columns = piece.columns
+    own = plan.solver.terms if plan.solver else []
+    weights = PolynomialWeights(own, columns["sm"], columns["monomials"], columns["ids"])
+    return weights.scaled(scale).with_terms(terms)
+
+
+def feature_frame(values: np.ndarray, definitions: Definitions) -> pd.DataFrame:
+    """Features as a data frame whose `to_numpy` needs no copy."""
+    return pd.DataFrame(values, columns=list(definitions.features), copy=False)
+
+
+def _gather_shared(groups: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    shared = [name for name in groups[0] if all(name in group for group in groups)]
+    return {name: gather(groups, name) for name in shared}
+
+
+def _object_shares(content: Content) -> dict[str, float]:
+    """The fraction of events that have each kind of object."""
+    if not content.collections({}) or content.n_events < 20:
+        return {}
+    scope = Scope(content, Definitions())
+    return {kind: scope.test(f"count({kind})", kind).mean() for kind in detector.KINDS}
+
+
+def _problems(pieces: Sequence[Piece], ids_by_file: Sequence[np.ndarray]) -> list[str]:
+    problems = []
+    if left := sorted({name for piece in pieces for name in piece.variations}):
+        problems.append(f"the weights {', '.join(left[:5])}... are not in every file, and left out")
+    if infinite := sum(piece.n_infinite for piece in pieces):
+        problems.append(f"{infinite:,} values of features are infinite, and taken as missing")
+    if len(ids_by_file) > 1:
+        distinct = [np.unique(ids) for ids in ids_by_file]
+        if repeated := sum(map(len, distinct)) - len(np.unique(np.concatenate(distinct))):
+            problems.append(f"{repeated:,} events are in several files; do those share a seed?")
+    return [Problem(problem) for problem in problems]
