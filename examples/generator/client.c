@@ -57,7 +57,7 @@ int main(void)
 
     for (int i = 0; i < 200; i++) {
         const double sqrt_s = 185 * pow(2900 / 185.0, i / 199.0), cos_theta = 0.98 * sin(i);
-        const double alpha_s = 0.09 + 0.0002 * i, zero = 0, mu = sqrt_s / 2;
+        const double alpha_s = 0.09 + 0.0002 * i, zero = 0, mu = 100;
         double momenta[20], m2, accuracy, rval[4], blha_accuracy;
         fill(sqrt_s, cos_theta, 0.7 * i, 1.5 * cos(3.0 * i), momenta);
         OLP_SetParameter("alphas", &alpha_s, &zero, &status);

@@ -1,6 +1,7 @@
 import ctypes
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def random_model(kind="polynomial", n_trees=2, depth=3, names=("a", "b", "c")):
 
 @pytest.mark.parametrize(
     ("kind", "n_trees", "depth"),
-    [("constant", 19, 4), ("constant", 3, 0), ("affine", 9, 12), ("polynomial", 1, 5)],
+    [("constant", 19, 4), ("constant", 3, 0), ("affine", 9, 14), ("polynomial", 1, 5)],
 )
 def test_c_equals_python_on_and_beside_thresholds(build, kind, n_trees, depth):
     model, rng = random_model(kind, n_trees, depth), np.random.default_rng(2)
@@ -82,10 +83,15 @@ def test_points_outside_get_nan_and_the_number_of_their_range(build):
     assert library.predict(list(cases), 1)[1] == 4
 
 
-def test_standard_deviations(build):
-    plain, rng = random_model(), np.random.default_rng(3)
+@pytest.mark.parametrize("same_splits", [False, True])
+def test_standard_deviations(build, same_splits):
+    plain, rng = random_model(n_trees=1), np.random.default_rng(3)
     program = Program.trace(lambda *v: [abs(f) * np.exp(v[6]) for f in v[3:6]], 7)
-    spread = Spread(random_forest(rng, "affine", 1, 2, n_outputs=1), program)
+    forest = random_forest(rng, "affine", 1, 2, n_outputs=1)
+    if same_splits:
+        column = rng.normal(size=(len(plain.forest.coefficients), 1))
+        forest = replace(plain.forest, coefficients=column, bounds=np.empty((0, 2, 1)))
+    spread = Spread(forest, program)
     model = Model(plain.domain, plain.inputs, plain.forest, plain.outputs, "abc", spread)
     function = build(model).function("eval_std")
     for x in rng.uniform(-1, 1, (20, 3)):
@@ -121,7 +127,7 @@ def test_threads_agree_and_nothing_is_allocated(build, need_program):
     ("compiler", "client"), [("cc", "eval.c"), ("c++", "eval.cpp"), ("gfortran", "eval.f90")]
 )
 def test_clients_under_the_sanitizers(tmp_path, need_program, compiler, client):
-    model = random_model("polynomial", 9, 9)
+    model = random_model("polynomial", 9, 13)
     export_c(model, tmp_path, name="model")
     flags = ["-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
     make = [need_program("make"), "-s", f"CFLAGS={' '.join(flags)}", "libmodel.a"]

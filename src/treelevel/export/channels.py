@@ -97,6 +97,14 @@ class Source:
         return stripped
 
 
+def _is_loop_induced(process: Process) -> bool:
+    """Whether the Standard Model has no tree with these particles and this power of α_s."""
+    legs = [abs(pdg) for pdg in (*process.initial, *process.final)]
+    n_coloured = sum(pdg <= 6 or pdg == 21 for pdg in legs)
+    only_neutral_bosons = set(legs) <= {21, 22, 23, 25} and n_coloured < 4
+    return only_neutral_bosons or process.alpha_s_power > max(n_coloured - 2, 0)
+
+
 @dataclass(frozen=True)
 class Channel:
     """One partonic process: a Born or loop-induced |M|², and perhaps its virtual correction."""
@@ -139,7 +147,7 @@ class Channel:
     @property
     def types(self) -> list[str]:
         """The amplitude types that it answers."""
-        types = ["LOOP_INDUCED"] if "squared" in self._quantities else ["TREE"]
+        types = ["LOOP_INDUCED" if _is_loop_induced(self.process) else "TREE"]
         return [*types, "LOOP"] if "virtual" in self._quantities else types
 
     @cached_property

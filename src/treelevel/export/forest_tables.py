@@ -1,14 +1,16 @@
 """A forest as the tables of the C evaluator.
 
-They come from `trees.layout`, as those of the Numba kernels do, so both take the same steps in
-the same order.
+They start from `trees.layout`, as those of the Numba kernels do, and keep the order of every sum,
+so that both give the same bits.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from treelevel.trees import layout
 from treelevel.trees.forest import Forest
-from treelevel.trees.lanes import WIDTH
 
 # Trees that one point walks side by side, so that their memory reads overlap.
 _GROUP = 8
@@ -19,13 +21,71 @@ class ForestTables:
 
     def __init__(self, forest: Forest) -> None:
         self.forest, self.routes = forest, layout.routes(forest)
-        self.leaf_tables = tables = layout.leaf_tables(forest)
         self.group = min(_GROUP, forest.n_trees)
         starts = np.arange(0, forest.n_trees, self.group)
         self.group_depths = np.maximum.reduceat(self.routes.depths, starts)
+        tables = layout.leaf_tables(forest)
+        self.leaves: Any = tables
+        self.coefficients = forest.coefficients
         if isinstance(tables, layout.PolynomialLeaves):
-            self.kind = "polynomial"
-            # The C table of Chebyshev values holds one point, where the kernels' holds WIDTH.
-            self.slots, self.n_chebyshev = tables.slots // WIDTH, tables.table_size // WIDTH
+            self.kind, self.leaves = "polynomial", Blocks(forest, tables.boxes)
+            self.coefficients = self.leaves.coefficients
         else:
             self.kind = "affine" if len(tables.boxes) else "constant"
+
+    def can_follow(self, other: "ForestTables") -> bool:
+        """Whether the leaf that `other` finds for a point is all that this forest needs."""
+        same_splits = all(map(np.array_equal, self.routes, other.routes))
+        return same_splits and self.forest.n_trees == 1 and self.kind != "affine"
+
+
+class _Plan(NamedTuple):
+    """One basis in blocks: their lengths and slots, and the place of each term among them."""
+
+    lengths: NDArray[np.int64]
+    slots: NDArray[np.int64]
+    places: NDArray[np.int64]
+    n_degrees: int
+
+
+class Blocks:
+    """Polynomial leaves, laid out for SIMD within a single point.
+
+    A run is a stretch of terms that differ only in their degree along the last axis: Π T · Σ c T.
+    A block holds `n_lanes` runs, padded with zeros to one length, and sums them side by side.
+    Every leaf is padded in front to `n_axes` axes. A slot is degree · n_axes + axis, the place of
+    a run's factor in the table of Chebyshev values.
+    """
+
+    def __init__(self, forest: Forest, boxes: NDArray[Any]) -> None:
+        self.n_lanes = {1: 4, 2: 4, 3: 2, 4: 2}.get(forest.n_outputs, 1)
+        self.n_axes = max(2, *(degrees.shape[1] for degrees in forest.bases))
+        plans = [self._plan(degrees) for degrees in forest.bases]
+        self.n_degrees = max(plan.n_degrees for plan in plans)
+        self.lengths = np.concatenate([plan.lengths for plan in plans])
+        self.slots = np.concatenate([plan.slots for plan in plans])
+
+        basis, (terms, box_starts) = forest.leaf_basis, forest.leaf_starts.T
+        n_blocks = np.array([len(plan.lengths) for plan in plans])
+        sizes = np.array([self.n_lanes * plan.lengths.sum() for plan in plans])[basis]
+        starts, ends = sizes.cumsum() - sizes, n_blocks.cumsum()[basis]
+        n_degrees = np.array([plan.n_degrees for plan in plans])[basis]
+        self.leaves = np.rec.fromarrays([starts, ends - n_blocks[basis], ends, n_degrees])
+
+        places = np.concatenate([plans[b].places for b in basis]) + starts.repeat(np.diff(terms))
+        self.coefficients = np.zeros((sizes.sum(), forest.n_outputs))
+        np.add.at(self.coefficients, places, forest.coefficients)
+        self.boxes = np.zeros((forest.n_leaves, self.n_axes), boxes.dtype)
+        self.boxes[np.arange(self.n_axes) >= self.n_axes - np.diff(box_starts)[:, None]] = boxes
+
+    def _plan(self, basis: NDArray[np.uint8]) -> _Plan:
+        degrees = np.pad(basis.astype(np.int64), ((0, 0), (self.n_axes - basis.shape[1], 0)))
+        leading, last = degrees[:, :-1], degrees[:, -1]
+        is_first = np.diff(leading, axis=0, prepend=-1).any(axis=1)
+        block, lane = np.divmod(is_first.cumsum() - 1, self.n_lanes)
+        lengths = np.zeros(block[-1] + 1, np.int64)
+        np.maximum.at(lengths, block, last + 1)
+        slots = np.zeros((len(lengths), self.n_lanes, self.n_axes - 1), np.int64)
+        slots[block, lane] = leading * self.n_axes + np.arange(self.n_axes - 1)
+        places = ((lengths.cumsum() - lengths)[block] + last) * self.n_lanes + lane
+        return _Plan(lengths, slots, places, max(2, int(degrees.max()) + 1))

@@ -1,0 +1,192 @@
+"""Exported C, one point per call, against OpenLoops, XGBoost and tl2cgen.
+
+OpenLoops is taken from OPENLOOPS_PATH, and needs the process library ppvv2.
+"""
+
+import ctypes
+import os
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import treelevel as tl
+from benchmarks.harness import Bench, measure, run_process
+from treelevel.surrogate.paper import paper_points
+from treelevel.surrogate.paper.boosters import fit_regressors, to_model
+from treelevel.surrogate.paper.regions import region_axes, region_of
+
+M_Z = 91.1876
+_FOLDER = tempfile.TemporaryDirectory()
+FOLDER = Path(_FOLDER.name)
+
+
+def run(bench: Bench) -> None:
+    bench.run_parts(ggzz, ten_regions, eft, offshell)
+
+
+def _compile(name: str, *sources: Any) -> tuple[ctypes.CDLL, float]:
+    path = FOLDER / f"lib{name}.so"
+    usage = run_process(["cc", "-O2", "-fPIC", "-shared", *sources, "-lm", "-o", path])
+    return ctypes.CDLL(str(path)), usage.cpu_seconds
+
+
+def _export(bench: Bench, model: Any, name: str) -> ctypes.CDLL:
+    files = tl.export_c(model, FOLDER / name, name=name).files
+    library, seconds = _compile(name, *(file for file in files if file.suffix == ".c"))
+    bench.value(f"{name}: compiling with -O2", seconds, "s")
+    return library
+
+
+@cache
+def _loops() -> ctypes.CDLL:
+    return _compile("timing", Path(__file__).with_name("export_timing.c"))[0]
+
+
+def _calls(
+    loop: str, function: Any, X: np.ndarray, k: int = 1, repeats: int = 5
+) -> tuple[float, np.ndarray]:
+    """Nanoseconds for each call, and the values."""
+    X = np.ascontiguousarray(X, "f4" if loop == "tl2cgen" else "f8")
+    out = np.empty((len(X), k), X.dtype)
+    sizes = [ctypes.c_size_t(n) for n in (*X.shape, k)]
+    arrays = [ctypes.c_void_p(array.ctypes.data) for array in (X, out)]
+    seconds, _ = measure(lambda: getattr(_loops(), loop)(function, *sizes, *arrays), repeats)
+    return 1e9 * seconds / len(X), out
+
+
+def _tl2cgen(booster: Any, name: str) -> Any:
+    import tl2cgen
+    import treelite
+
+    tl2cgen.generate_c_code(
+        treelite.frontend.from_xgboost(booster), FOLDER / name, params={"parallel_comp": 4}
+    )
+    return _compile(name, *(FOLDER / name).glob("*.c"))
+
+
+def _points(n: int, n_regions: int = 1, seed: int = 0) -> np.ndarray:
+    return paper_points(tl.amplitudes.ggzz().process, n, n_regions, np.random.default_rng(seed))
+
+
+def _momenta(sqrt_s: Any, cos_theta: Any, m3: Any = M_Z, m4: Any = M_Z) -> np.ndarray:
+    beam, e3 = sqrt_s / 2, (sqrt_s**2 + m3**2 - m4**2) / (2 * sqrt_s)
+    px, pz = np.sqrt(e3**2 - m3**2) * [np.sqrt(1 - cos_theta**2), cos_theta]
+    incoming = (beam, 0, 0, beam, 0, beam, 0, 0, -beam, 0)
+    outgoing = (e3, px, 0, pz, m3, sqrt_s - e3, -px, 0, -pz, m4)
+    return np.column_stack(np.broadcast_arrays(*incoming, *outgoing))
+
+
+def _provider(library: ctypes.CDLL, X: np.ndarray, repeats: int = 5) -> tuple[float, np.ndarray]:
+    """Through the OpenLoops interface, ours or the real one."""
+    library.ol_setparameter_int(b"ew_scheme", 0)
+    library.ol_setparameter_int(b"order_ew", 2)
+    settings = {"mass(6)": 173, "mass(24)": 80.379, "alpha_qed_0": 1 / 132.5, "alpha_s": 0.118}
+    for key, value in settings.items():
+        library.ol_setparameter_double(key.encode(), ctypes.c_double(value))
+    library.ol_register_process(b"21 21 -> 23 23", 12)
+    library.ol_start()
+    return _calls("provider", library.ol_evaluate_loop2, _momenta(*X.T), repeats=repeats)
+
+
+@cache
+def _openloops(n: int) -> tuple[float, np.ndarray]:
+    folder = os.environ["OpenLoopsPath"] = os.environ["OPENLOOPS_PATH"]  # noqa: SIM112
+    library = ctypes.CDLL(f"{folder}/lib/libopenloops.so")
+    threading.stack_size(1 << 29)
+    with ThreadPoolExecutor(1) as large_stack:
+        large_stack.submit(_provider, library, _points(2), 1).result()
+        return large_stack.submit(_provider, library, _points(n), 1).result()
+
+
+def ggzz(bench: Bench) -> None:
+    model, n = tl.load("ggzz"), 100 if bench.quick else 1000
+    library, X = _export(bench, model, "ggzz"), _points(200_000)
+    ours, values = _calls("exported", library.ggzz_eval, X)
+    exact_ns, exact = _openloops(n)
+    bench.compare("ggzz_eval", ours, {"OpenLoops": exact_ns}, "ns")
+    bench.compare("ol_evaluate_loop2", _provider(library, X)[0], {"OpenLoops": exact_ns}, "ns")
+    bench.value("largest difference from Python", np.abs(values[:, 0] / model.predict(X) - 1).max())
+    difference = np.abs(_provider(library, _points(n))[1] / exact - 1)
+    bench.value("largest difference from OpenLoops", difference.max())
+
+
+def ten_regions(bench: Bench) -> None:
+    """A point goes to the booster of its region. XGBoost is given whole batches, its best case."""
+    amplitude, n = tl.amplitudes.ggzz(), 3_000 if bench.quick else 100_000
+    X = _points(n, 10, seed=1)
+    regressors = fit_regressors(X, amplitude(X)[:, None], 10, amplitude.process, 0, 1)
+    paper = to_model(regressors, amplitude.domain, ["m2"], amplitude.process)
+    bench.value("training points, leaves", f"{n:,}, {paper.forest.n_leaves:,}")
+
+    X = _points(20_000)
+    region = region_of(*region_axes(amplitude.process.phase_space, *X.T))
+    peers, compiling = {"XGBoost": 0.0, "tl2cgen": 0.0}, 0.0
+    for r, regressor in enumerate(regressors[0]):
+        booster, rows = regressor.booster, X[region == r]
+        library, seconds = _tl2cgen(booster, f"region{r}")
+        compiling += seconds
+        peers["tl2cgen"] += _calls("tl2cgen", library.predict, rows)[0] * len(rows) / len(X)
+        peers["XGBoost"] += 1e9 * measure(partial(booster.inplace_predict, rows), 3)[0] / len(X)
+    bench.value("tl2cgen: compiling with -O2", compiling, "s")
+    library = _export(bench, tl.load("ggzz"), "pretrained")
+    bench.compare(
+        "the pretrained model", _calls("exported", library.pretrained_eval, X)[0], peers, "ns"
+    )
+    library = _export(bench, paper, "paper")
+    bench.compare(
+        "the same trees, exported", _calls("exported", library.paper_eval, X)[0], peers, "ns"
+    )
+
+
+def eft(bench: Bench) -> None:
+    """200 trees of depth 5 with nine outputs, on the ZH model."""
+    import xgboost
+
+    sample = tl.ZHModel().simulate(10_000 if bench.quick else 50_000, random_state=0)
+    X, weights = sample.features.to_numpy(float), sample.weights
+    fresh = tl.ZHModel().simulate(20_000, random_state=1).features.to_numpy(float)
+    peer = xgboost.XGBRegressor(
+        n_estimators=200,
+        max_depth=5,
+        learning_rate=0.2,
+        multi_strategy="multi_output_tree",
+        n_jobs=1,
+    ).fit(X, weights.monomials / weights.sm[:, None], sample_weight=weights.sm / weights.sm.mean())
+    library, seconds = _tl2cgen(peer.get_booster(), "eft_peer")
+    k = len(weights.terms)
+    peer_ns, values = _calls("tl2cgen", library.predict, fresh, k)
+    np.testing.assert_allclose(values, peer.predict(fresh), rtol=1e-3, atol=1e-2)
+    bench.value("tl2cgen: compiling with -O2", seconds, "s")
+    for leaves in ("constant", "linear"):
+        bit = tl.BoostedInformationTree(n_trees=200, max_depth=5, leaves=leaves, n_jobs=1)
+        library = _export(bench, bit.fit(X, weights), leaves)
+        forest = bit.model_.forest
+        bench.value("trees, leaves", f"{forest.n_trees}, {forest.n_leaves}")
+        ours, values = _calls("exported", getattr(library, f"{leaves}_eval"), fresh, k)
+        bench.compare(f"{leaves} leaves", ours, {"tl2cgen, constant leaves": peer_ns}, "ns")
+        bench.value("largest difference from Python", np.abs(values - bit.predict(fresh)).max())
+
+
+def offshell(bench: Bench) -> None:
+    """Against OpenLoops on shell, which is cheaper than its four-lepton amplitude."""
+    amplitude = tl.amplitudes.ggzz(offshell=True)
+    model = tl.Surrogate.from_amplitude(amplitude, max_calls=30_000 if bench.quick else 500_000)
+    bench.value("exact calls", f"{model.training_['n_calls']:,}")
+    X = np.random.default_rng(0).uniform(
+        [np.log(40), -1, 20, 20], [np.log(3000), 1, 150, 150], (60_000, 4)
+    )
+    X[:, 0] = np.exp(X[:, 0])
+    X = X[model.domain_.contains(X)]
+    library, peers = (
+        _export(bench, model, "offshell"),
+        {"OpenLoops": _openloops(100 if bench.quick else 1000)[0]},
+    )
+    ours, values = _calls("exported", library.offshell_eval, X)
+    bench.compare("offshell_eval", ours, peers, "ns")
+    bench.compare("ol_evaluate_loop2", _provider(library, X)[0], peers, "ns")
+    bench.value("largest difference from Python", np.abs(values[:, 0] / model.predict(X) - 1).max())

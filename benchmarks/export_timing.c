@@ -1,0 +1,28 @@
+/* Loops that make one call for each point, as a generator does. */
+#include <stddef.h>
+
+void exported(int (*eval)(const double *, double *), size_t n, size_t d, size_t k, const double *x,
+    double *out)
+{
+    for (size_t i = 0; i < n; i++)
+        eval(x + i * d, out + i * k);
+}
+
+/* tl2cgen's predict takes float32 entries, and adds to the result. */
+void tl2cgen(void (*predict)(float *, int, float *), size_t n, size_t d, size_t k, float *x, float *out)
+{
+    for (size_t i = 0; i < n; i++) {
+        for (size_t o = 0; o < k; o++)
+            out[i * k + o] = 0;
+        predict(x + i * d, 0, out + i * k);
+    }
+}
+
+/* ol_evaluate_loop2, for the first process that was registered. */
+void provider(void (*evaluate)(int, const double *, double *, double *), size_t n, size_t d, size_t k,
+    const double *momenta, double *out)
+{
+    double accuracy;
+    for (size_t i = 0; i < n; i++)
+        evaluate(1, momenta + i * d, out + i * k, &accuracy);
+}
