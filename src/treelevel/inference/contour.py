@@ -7,7 +7,7 @@ from contourpy import contour_generator
 
 from treelevel.inference.fit import best_of, fit
 from treelevel.inference.likelihood import Data
-from treelevel.inference.settings import LEVELS, MIN_TOYS
+from treelevel.inference.settings import LEVELS
 from treelevel.inference.statistic import Statistic
 from treelevel.inference.toys import TIE, Hypothesis, wilks
 
@@ -84,6 +84,10 @@ def scan_pair(
     return contour
 
 
+def _unit_grid(size: int) -> np.ndarray:
+    return np.stack(np.meshgrid(*[np.linspace(0, 1, size)] * 2), axis=-1).reshape(-1, 2)
+
+
 def _touches(region: np.ndarray) -> np.ndarray:
     """Whether a region meets ((x low, x high), (y low, y high)) of its grid."""
     return np.array([region[:, [0, -1]].any(axis=0), region[[0, -1]].any(axis=1)])
@@ -94,10 +98,9 @@ def _grid(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(y, x, parameters) conditional best fits, and t."""
     likelihood = statistic.likelihood
-    starts = np.zeros((size, size, len(likelihood.scales)))
-    starts[..., axes] = np.stack(np.meshgrid(*(np.linspace(*side, size) for side in box)), axis=-1)
-    shape, free = starts.shape, ~np.isin(np.arange(starts.shape[-1]), axes)
-    starts = starts.reshape(-1, shape[-1])
+    free = ~np.isin(np.arange(len(likelihood.scales)), axes)
+    shape, starts = (size, size, len(free)), np.zeros((size**2, len(free)))
+    starts[:, axes] = box[:, 0] + _unit_grid(size) * (box[:, 1] - box[:, 0])
     points, values = fit(likelihood, data, starts, free)
     if len(statistic.basis.coefficients) > 2:
         # Restart from the neighbours' fits, so that a better local minimum takes over.
@@ -119,8 +122,8 @@ def _construct(
     size, valid = len(contour.x), np.flatnonzero(contour.valid)
     origin = np.array([contour.x[0], contour.y[0]])
     span = np.array([np.ptp(contour.x), np.ptp(contour.y)])
-    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, size)] * 2), axis=-1).reshape(-1, 2)
-    n_toys = max(statistic.settings.toys // 10, MIN_TOYS)
+    grid = _unit_grid(size)
+    n_toys = statistic.settings.toys // 10
     nodes: dict[int, np.ndarray] = {}
     for _ in range(2):
         for level, count in zip(LEVELS, _NODES, strict=True):
@@ -130,8 +133,8 @@ def _construct(
                 place = curve[_distances(curve, taken).min(axis=1).argmax()]
                 node = int(valid[_distances(grid[valid], place[None]).argmin()])
                 if node not in nodes:
-                    hypothesis = Hypothesis(statistic, points[node], tested, data)
-                    nodes[node] = hypothesis.critical_values(n_toys)
+                    hypothesis = Hypothesis(statistic, points[node], tested, data, n_toys)
+                    nodes[node] = hypothesis.critical_values()
         if nodes:
             # A softened inverse-distance mean, which also averages the noise of nearby nodes.
             weights = (_distances(grid, grid[list(nodes)]) ** 2 + 0.1**2) ** -2

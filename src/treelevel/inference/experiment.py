@@ -5,8 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,7 +28,7 @@ from treelevel.inference.toys import TIE, Hypothesis
 from treelevel.inference.workspace import to_pyhf
 from treelevel.polynomial import Point
 
-Observed = Sample | pd.DataFrame | Mapping[str, Sample | pd.DataFrame]
+Observed: TypeAlias = Sample | pd.DataFrame | Mapping[str, Sample | pd.DataFrame]
 Profile = bool | Sequence[str]
 
 _KEPT_STATISTICS = 4
@@ -56,7 +55,7 @@ class Experiment:
         lumi: float,
         **settings: Any,
     ) -> None:
-        if not isinstance(lumi, Real) or not 0 < float(lumi) < np.inf:
+        if not isinstance(lumi, int | float | np.number) or not 0 < float(lumi) < np.inf:
             raise InputError(f"the luminosity must be a positive number of 1/fb; got {lumi!r}")
         self.model, self.lumi, self.settings = model, lumi, Settings(**settings)
         if not isinstance(samples, Analysis):
@@ -67,6 +66,7 @@ class Experiment:
         self.simulation = Simulation.of(model, samples, lumi)
         self._statistics: dict[tuple[str, ...], Statistic] = {}
         self._lock = threading.Lock()
+        self._last_hypothesis: Hypothesis | None = None
         self._cuts: list[tuple[str, float]] = []
         self._all_channels = list(samples.channels)
 
@@ -155,11 +155,15 @@ class Experiment:
         conditional = fit(statistic.likelihood, observed, start, ~tested)[0]
         if not statistic.truth.is_valid(conditional)[0]:
             return np.nan
-        hypothesis = Hypothesis(statistic, conditional[0], tested, observed)
+        # With nothing to fit, many data sets can share one hypothesis and its toys.
+        hypothesis = self._last_hypothesis
+        if not (hypothesis and tested.all() and hypothesis.is_at(statistic, conditional[0])):
+            hypothesis = Hypothesis(statistic, conditional[0], tested, observed, self.settings.toys)
+        self._last_hypothesis = hypothesis if tested.all() else None
         t = hypothesis.t(observed)[0]
         if self.settings.asymptotic:
             return float(chdtrc(len(point), t))
-        toys = hypothesis.sample(self.settings.toys)
+        toys = hypothesis.distribution()
         return float((1 + np.sum(toys >= t - TIE)) / (1 + len(toys)))
 
     def pyhf(

@@ -21,6 +21,15 @@ def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
+def require_ratio_model(model: Any, name: str) -> None:
+    """Refuse a surrogate, or an estimator that is not fitted."""
+    if not hasattr(model, "terms_"):
+        raise InputError(
+            f"{name} is no fitted model of a likelihood ratio, as from `eft train`; "
+            f"got {type(model).__name__}"
+        )
+
+
 def feature_columns(sample: Sample, names: Sequence[str]) -> pd.DataFrame:
     """These features of a sample."""
     if missing := [name for name in names if name not in sample.features]:
@@ -56,11 +65,7 @@ class LearnedRatio:
     """
 
     def __init__(self, model: Any, analysis: Analysis, basis: Basis) -> None:
-        if not hasattr(model, "terms_"):
-            raise InputError(
-                f"limits need a fitted model of the likelihood ratio, as from `eft train`; "
-                f"got {type(model).__name__}"
-            )
+        require_ratio_model(model, "the model")
         self.model, self._basis = model, basis
         self._names = list(model.feature_names_ or analysis.feature_names)
         learned = {tuple(term): column for column, term in enumerate(model.terms_)}
@@ -119,8 +124,8 @@ class LearnedRatio:
         for channel in dict.fromkeys(sample.channel for sample in samples):
             own = [(s, r) for s, r in zip(samples, ratios, strict=True) if s.channel == channel]
             total = sum(sample.sigma_sm_pb for sample, _ in own)
-            mean, true_mean = sum(np.array([w0 @ r, w.sum(0)]) for w0, w, r in self._walk(own))
-            mean, true_mean = mean / total, true_mean / total
+            sums = [(w0 @ r, w.sum(axis=0)) for w0, w, r in self._walk(own)]
+            mean, true_mean = np.sum(sums, axis=0) / total
             spread = sum(np.abs(w0) @ np.abs(r - mean) for w0, _, r in self._walk(own)) / total
             variance, excess, noise = np.zeros((3, len(mean)))
             for w0, w, r in self._walk(own):

@@ -1,5 +1,6 @@
 """Intervals on one coefficient: a scan of t, and a Neyman construction along it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.special import chdtrc, xlogy
 
 from treelevel.inference.fit import best_of, fit
 from treelevel.inference.likelihood import Data
-from treelevel.inference.settings import LEVELS, MIN_TOYS
+from treelevel.inference.settings import LEVELS
 from treelevel.inference.statistic import Statistic
 from treelevel.inference.toys import TIE, Hypothesis, wilks
 
@@ -22,7 +23,9 @@ REACH = 1e4
 # Toys run where t has these values, in case the critical value is far from Wilks' there.
 _LOOKOUTS = (3.2, 5.0, 8.0)
 _NODE_TOLERANCE = 0.12
-_MAX_ROUNDS = 6
+# How closely a jump of the critical value is located. Ties get half of it as a margin.
+_STEP = 0.03
+_MAX_ROUNDS = 16
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def scan_coefficient(statistic: Statistic, data: Data, coefficient: str) -> Scan
     goodness = _goodness_of_fit(statistic, data, points[t.argmin()])
     scan = Scan(coefficient, points[:, axis], t, critical, valid, parameters, points, goodness)
     if not statistic.settings.asymptotic:
-        _construct(statistic, data, scan)
+        _Construction(statistic, data, scan).run()
     return scan
 
 
@@ -202,47 +205,78 @@ class _Profile:
             self._add(self._moved(np.concatenate([lower, ends]), new))
 
 
-def _construct(statistic: Statistic, data: Data, scan: Scan) -> None:
-    """Fill `scan.critical` from toys, at nodes that move to wherever an interval ends."""
-    x, root = scan.values, np.sqrt(scan.t)
-    tested = np.array(scan.parameters) == scan.coefficient
-    n_toys = statistic.settings.toys // (5 if len(statistic.basis.coefficients) > 1 else 1)
-    path = np.concatenate([[0], np.cumsum(np.abs(np.diff(root)))])
-    path += 0.1 * np.arcsinh(x / statistic.likelihood.scales[tested])
-    rough: dict[float, np.ndarray] = {}
-    exact: dict[float, np.ndarray] = {}
+class _Construction:
+    """Fills `scan.critical` from toys, at nodes that move to wherever an interval ends.
 
-    def distance(value: float, nodes: dict[float, np.ndarray]) -> float:
-        apart = np.interp(list(nodes), x, path) - np.interp(value, x, path)
-        return np.abs(apart).min(initial=np.inf)
+    Nodes are placed along `path`, which is the distance travelled by √t.
+    """
 
-    def add(nodes: dict[float, np.ndarray], values: list[float], count: int, apart: float) -> bool:
-        before = len(nodes)
-        for value in values:
-            point = scan.point_at(value)
-            if distance(value, nodes) > apart and statistic.truth.is_valid(point[None])[0]:
-                hypothesis = Hypothesis(statistic, point, tested, data)
-                nodes[value] = np.sqrt(hypothesis.critical_values(max(count, MIN_TOYS)))
-        merged = {v: c for v, c in rough.items() if distance(v, exact) > 0.5} | exact
-        if merged:
-            places = sorted(merged)
-            for level, roots in enumerate(np.transpose([merged[place] for place in places])):
-                scan.critical[level] = np.interp(x, places, roots) ** 2
-        return len(nodes) > before
+    def __init__(self, statistic: Statistic, data: Data, scan: Scan) -> None:
+        self.statistic, self.data, self.scan = statistic, data, scan
+        self.root, self.tested = np.sqrt(scan.t), np.array(scan.parameters) == scan.coefficient
+        self.path = np.concatenate([[0], np.cumsum(np.abs(np.diff(self.root)))])
+        self.path += 0.1 * np.arcsinh(scan.values / statistic.likelihood.scales[self.tested])
+        self.rough: dict[float, np.ndarray] = {}
+        self.exact: dict[float, np.ndarray] = {}
+        self.discrete: list[float] = []
 
-    def ends() -> list[float]:
+    def run(self) -> None:
+        root, profiled = self.root, len(self.statistic.basis.coefficients) > 1
+        n_toys = self.statistic.settings.toys // (5 if profiled else 1)
+        turns = (_minima(root) | _minima(-root)) & (root > 0.5) & (root < _LOOKOUTS[-1])
+        places = [place for place, _ in self._ends()] + self.path[turns].tolist()
+        places += [place for place, _ in self._crossings(_LOOKOUTS)]
+        self._add(self.rough, places, n_toys // 10, 0.5)
+        for _ in range(_MAX_ROUNDS):
+            moved = self._add(self.exact, [p for p, _ in self._ends()], n_toys, _NODE_TOLERANCE)
+            if not moved and not self._add(self.exact, self._beyond_ties(), n_toys, _STEP / 3):
+                break
+
+    def _crossings(self, limits: Iterable[np.ndarray | float]) -> list[tuple[float, int]]:
+        """Where √t crosses each limit, and the direction in which it then lies above."""
         return [
-            end
-            for limit in np.sqrt(scan.critical[::-1] + TIE)
-            for end in _finite_ends(_ranges(x, root - limit))
+            (place, outward)
+            for limit in limits
+            for interval in _ranges(self.path, self.root - limit)
+            for place, outward in zip(interval, (-1, 1), strict=True)
+            if np.isfinite(place)
         ]
 
-    turns = (_minima(root) | _minima(-root)) & (root > 0.5) & (root < _LOOKOUTS[-1])
-    lookouts = [end for level in _LOOKOUTS for end in _finite_ends(_ranges(x, root - level))]
-    add(rough, ends() + x[turns].tolist() + lookouts, n_toys // 10, 0.5)
-    for _ in range(_MAX_ROUNDS):
-        if not add(exact, ends(), n_toys, _NODE_TOLERANCE):
-            break
+    def _ends(self) -> list[tuple[float, int]]:
+        return self._crossings(np.sqrt(self.scan.critical[::-1] + TIE))
+
+    def _beyond_ties(self) -> list[float]:
+        """With few events the critical value jumps, so an end needs a rejected node beside it."""
+        places = []
+        for end, outward in self._ends():
+            if _distance(end, self.discrete) < 3 * _NODE_TOLERANCE:
+                ahead = (np.array(list(self.exact)) - end) * outward
+                if (gap := ahead[ahead > 0].min(initial=0.5)) > _STEP:
+                    places.append(end + outward * gap / 2)
+        return places
+
+    def _add(
+        self, nodes: dict[float, np.ndarray], places: list[float], n_toys: int, apart: float
+    ) -> bool:
+        """Run toys at the places that are not next to a node yet; say whether there were any."""
+        before, scan = len(nodes), self.scan
+        for place in places:
+            point = scan.point_at(np.interp(place, self.path, scan.values))
+            if _distance(place, nodes) > apart and self.statistic.truth.is_valid(point[None])[0]:
+                hypothesis = Hypothesis(self.statistic, point, self.tested, self.data, n_toys)
+                nodes[place] = np.sqrt(hypothesis.critical_values())
+                if hypothesis.is_discrete():
+                    nodes[place] += _STEP / 2
+                    self.discrete.append(place)
+        merged = {p: c for p, c in self.rough.items() if _distance(p, self.exact) > 0.5}
+        if merged := dict(sorted((merged | self.exact).items())):
+            for level, roots in enumerate(np.transpose(list(merged.values()))):
+                scan.critical[level] = np.interp(self.path, list(merged), roots) ** 2
+        return len(nodes) > before
+
+
+def _distance(place: float, others: Iterable[float]) -> float:
+    return min((abs(other - place) for other in others), default=np.inf)
 
 
 def _minima(values: np.ndarray) -> np.ndarray:
@@ -258,10 +292,6 @@ def _ranges(x: np.ndarray, excess: np.ndarray) -> Intervals:
     ends = (x[left] + share * (x[left + 1] - x[left])).tolist()
     ends = [-np.inf] * int(inside[0]) + ends + [np.inf] * int(inside[-1])
     return list(zip(ends[::2], ends[1::2], strict=True))
-
-
-def _finite_ends(intervals: Intervals) -> list[float]:
-    return [end for interval in intervals for end in interval if np.isfinite(end)]
 
 
 def _without(intervals: Intervals, holes: Intervals) -> Intervals:

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from treelevel.inference.fit import TOLERANCE, best_of, fit
 from treelevel.inference.likelihood import Data
-from treelevel.inference.settings import PROBABILITIES
+from treelevel.inference.settings import MIN_TOYS, PROBABILITIES
 from treelevel.inference.statistic import Statistic
 
 #: Values of t this close are ties. Counts are discrete, so ties occur, and they are accepted.
@@ -36,23 +36,35 @@ class Hypothesis:
     """
 
     def __init__(
-        self, statistic: Statistic, point: np.ndarray, tested: np.ndarray, data: Data
+        self, statistic: Statistic, point: np.ndarray, tested: np.ndarray, data: Data, n_toys: int
     ) -> None:
-        self.statistic, self.tested = statistic, tested
+        self.statistic, self.tested, self.n_toys = statistic, tested, max(n_toys, MIN_TOYS)
         truth = statistic.truth
         self._nuisances = np.arange(len(point)) >= len(statistic.basis.coefficients)
         # The simulation's own yields, so that errors of the learned ratio pull no nuisance.
         self.point = fit(truth, data.binned(), point[None], self._nuisances)[0][0]
         self._expected = np.maximum(truth.expected(self.point[None]), 0)
         self._starts = self._find_starts()
+        self._distribution: np.ndarray | None = None
 
-    def critical_values(self, n_toys: int) -> np.ndarray:
+    def is_at(self, statistic: Statistic, point: np.ndarray) -> bool:
+        """Whether this tests that point with that statistic."""
+        return statistic is self.statistic and np.array_equal(point, self.point)
+
+    def critical_values(self) -> np.ndarray:
         """At each level, the smallest value that t exceeds no more often than the level allows."""
-        return np.quantile(self.sample(n_toys), PROBABILITIES, method="higher")
+        return np.quantile(self.distribution(), PROBABILITIES, method="higher")
 
-    def sample(self, n_toys: int) -> np.ndarray:
+    def is_discrete(self) -> bool:
+        """Whether a notable share of the toys ties with a critical value."""
+        ties = np.sum(np.abs(self.distribution()[:, None] - self.critical_values()) < TIE, axis=0)
+        return bool(np.any(ties > 4 + 0.1 * (1 - PROBABILITIES) * self.n_toys))
+
+    def distribution(self) -> np.ndarray:
         """t in pseudo-experiments at this point."""
-        return np.concatenate([self.t(toys) for toys in self.toys(n_toys)])
+        if self._distribution is None:
+            self._distribution = np.concatenate([self.t(toys) for toys in self.toys()])
+        return self._distribution
 
     def t(self, data: Data) -> np.ndarray:
         """t for each data set."""
@@ -67,7 +79,7 @@ class Hypothesis:
             here = best_of(here, fit(likelihood, data, restart, ~self.tested))
         return np.maximum(here[1] - best[1], 0)
 
-    def toys(self, n_toys: int) -> Iterator[Data]:
+    def toys(self) -> Iterator[Data]:
         """Batches of pseudo-experiments: Poisson counts about the summed yield of each cell.
 
         The simulation's statistical error widens each count's distribution by Σw², and the
@@ -85,8 +97,8 @@ class Hypothesis:
         membership = np.eye(statistic.n_bins)[np.repeat(bins, copies)]
         condenser = statistic.condenser(weights, phi) if statistic.is_unbinned else None
         batch = _BATCH if condenser else max(_BATCH, 2**15 // len(mean))
-        for start in range(0, n_toys, batch):
-            size = min(batch, n_toys - start), len(mean)
+        for start in range(0, self.n_toys, batch):
+            size = min(batch, self.n_toys - start), len(mean)
             smeared = mean
             if settings.simulation_statistics:
                 smeared = rng.standard_gamma(mean**2 / variance, size) * (variance / mean)

@@ -62,7 +62,7 @@ def _samples(statistic: Statistic, channel: int, theta: np.ndarray) -> list[dict
     likelihood, parts = statistic.truth, statistic.simulation.parts
     nuisances, bins = likelihood.nuisances, statistic.bins_of(channel)
     own = [index for index, part in enumerate(parts) if part.channel == channel]
-    entries = statistic.entry_at[np.ix_(own, bins)]
+    entries = statistic.entry_at[own][:, bins]
     yields = (likelihood.yields @ statistic.basis(theta))[entries]
     # pyhf adds the samples' errors in quadrature; shared like this, they add up to δ_b.
     shares = np.abs(yields) / np.maximum(np.linalg.norm(yields, axis=0), 1e-300)

@@ -24,7 +24,7 @@ _COLOURS = {
     "observed_profiled": COLOURS[2],
     "expected_profiled": COLOURS[4],
 }
-_LINES = {68: "--", 95: "-"}
+_LINES: dict[int, Any] = {68: "--", 95: "-"}
 _INVALID: dict[str, Any] = {"facecolor": "0.9", "edgecolor": "0.7", "hatch": "//", "linewidth": 0}
 _SCAN_TOP = 9.0
 
