@@ -54,7 +54,7 @@ def speed(bench: Bench) -> None:
     peers = {}
     if "OPENLOOPS_PATH" in os.environ:
         n_peer = n // 25
-        start, total = (_openloops_seconds(X[:count]) for count in (1, n_peer + 1))
+        start, total = (openloops_seconds(X[:count]) for count in (1, n_peer + 1))
         peers["OpenLoops"] = 1e6 * (total - start) / n_peer
 
     amplitude = tl.amplitudes.ggzz()
@@ -68,7 +68,7 @@ def speed(bench: Bench) -> None:
     bench.value(f"off shell, {n} points per call", 1e6 * seconds / n, "µs per point")
 
 
-def _openloops_seconds(X: np.ndarray) -> float:
+def openloops_seconds(X: np.ndarray) -> float:
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, X)
         command = [sys.executable, "-c", _OPENLOOPS, os.environ["OPENLOOPS_PATH"], file.name]

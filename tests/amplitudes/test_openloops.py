@@ -11,6 +11,7 @@ import pytest
 
 from treelevel.amplitudes import ggzz, load_process
 from treelevel.amplitudes.openloops import OpenLoops
+from treelevel.amplitudes.openloops.client import Connection
 from treelevel.errors import InputError, TreelevelWarning
 from treelevel.threads import thread_map
 
@@ -19,6 +20,7 @@ STAND_IN = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 static double alpha_s, top, mu;
 static void stop(const char *why) { fprintf(stderr, "[OpenLoops] ERROR: %s\n", why); exit(0); }
 void ol_setparameter_double(const char *key, double value) {
@@ -42,6 +44,7 @@ void ol_evaluate_loop(int id, const double *p, double *born, double *loop, doubl
 void ol_evaluate_loop2(int id, const double *p, double *m2, double *accuracy) {
     volatile char stack[1 << 25];
     stack[0] = 0;
+    if (p[0] == 555) for (;;) sleep(1);
     if (p[0] == 333) stop("bad point");
     *m2 = p[0] == 444 ? 0 : alpha_s * alpha_s * top * (p[10] - p[13]);
     *accuracy = 1e-9;
@@ -104,6 +107,13 @@ def test_a_point_that_stops_or_is_discarded_loses_no_other(stand_in):
     with pytest.warns(TreelevelWarning, match=r"666.*bad point"):
         values = amplitude([X[0], [666, 0.1], [888, 0.1], X[1]])
     np.testing.assert_array_equal(values, [amplitude(X)[0], np.nan, np.nan, amplitude(X)[1]])
+
+
+def test_a_library_that_hangs_ends_with_its_parent(stand_in):
+    connection = Connection(stand_in, OpenLoops(stand_in, GGZZ).setup)
+    connection.child.stdin.write(f"[{[555.0] * 20}, {{}}]\n".encode())
+    connection.child.stdin.close()
+    assert connection.child.wait(timeout=30) == 0
 
 
 @pytest.mark.parametrize(

@@ -95,12 +95,12 @@ class GluonFusionZZ(Amplitude):
     def evaluate(self, X: ArrayLike) -> Values:
         if self.parameters["pieces"]:
             # Summing amplitudes before squaring keeps the digits that the pieces cancel.
-            return ggzz(**self.parameters | {"pieces": False}).evaluate(X)
+            return GluonFusionZZ(self.parameters | {"pieces": False}).evaluate(X)
         values, accuracy = super().evaluate(X)
         if len(failed := np.flatnonzero(~(accuracy <= _WORST_ACCURACY))):
             raise InputError(
                 f"ggzz cannot reach a relative accuracy of {_WORST_ACCURACY:g} at this point: "
-                "pT is too small, so keep pt_min above 1e-5·sqrt_s_max",
+                "keep pt_min above 3e-5·sqrt_s_max, and higgs_width above 0 at the Higgs pole",
                 row=int(failed[0]),
             )
         return values, accuracy
@@ -115,8 +115,9 @@ class GluonFusionZZ(Amplitude):
             sums = [np.vecdot(total, total), np.vecdot(higgs, higgs), mixed, mixed.imag]
         else:
             sqrt_s, m_h = points[:, :1], p["m_h"]
-            higgs /= (sqrt_s - m_h) * (sqrt_s + m_h) + 1j * m_h * p["higgs_width"]
-            total = total + p["kappa_t"] * higgs
+            with np.errstate(invalid="ignore", divide="ignore"):
+                higgs /= (sqrt_s - m_h) * (sqrt_s + m_h) + 1j * m_h * p["higgs_width"]
+                total = total + p["kappa_t"] * higgs
             sums = [np.vecdot(total, total)]
             if p["terms"]:
                 sums += [2 * np.vecdot(total, higgs), np.vecdot(higgs, higgs)]

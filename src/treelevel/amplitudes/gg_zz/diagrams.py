@@ -72,7 +72,7 @@ class Kinematics:
             "N": s * pt * pt,
         }
 
-    def boxes(self) -> list[tuple[tuple[int, ...], Box]]:
+    def boxes(self) -> list[tuple[tuple[int, int, int, int], Box]]:
         """The three orders of the particles (counted from 0) around the loop."""
         legs = [(self.p1, "0"), (self.p2, "0"), (-self.p3, "3"), (-self.p4, "4")]
         s, t, u = (-self.total, "s"), (self.exchange_t, "t"), (self.exchange_u, "u")

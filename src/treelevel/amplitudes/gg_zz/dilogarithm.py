@@ -54,8 +54,8 @@ def real_dilog(z: Complex) -> Real:
     a = Complex(log_abs(w), 0 if is_real else phase(w))
     b = Complex(log_abs(rest), 0 if is_real else phase(rest))
 
-    reflect = w.re > 0.5
-    u = Complex(-np.where(reflect, a.re, b.re), 0 if is_real else np.where(reflect, a.im, b.im))
+    reflect: Real = w.re > 0.5
+    u = Complex(np.where(reflect, -a.re, -b.re), 0 if is_real else np.where(reflect, a.im, b.im))
     series = _bernoulli_series(u)
     # Li₂(w) = π²/6 − log w log(1 − w) − Li₂(1 − w)
     product = (a * Complex(b.re, -b.im)).re

@@ -24,9 +24,9 @@ from treelevel.amplitudes.gg_zz.tensor import ALL, Box, TensorIntegrals, without
 
 
 class _Factor(NamedTuple):
-    """Propagator `index`, or the vertex that follows it."""
+    """The propagator at `position`, or the vertex that follows it."""
 
-    index: int
+    position: int
     polarisation: Vector | None = None
 
 
@@ -64,9 +64,9 @@ class Traces:
             return {_ONE: self.box.dot(a.polarisation, b.polarisation)}
         for vertex, line in ((a, b), (b, a)):
             if vertex.polarisation:
-                offset = self.box.dot(vertex.polarisation, self.box.offsets[line.index])
+                offset = self.box.dot(vertex.polarisation, self.box.offsets[line.position])
                 return {frozenset([vertex]): 1, _ONE: offset}
-        square = self.box.squares[a.index, b.index]
+        square = self.box.squares[a.position, b.position]
         return {frozenset([a]): 1, frozenset([b]): 1, _ONE: times(-0.5, square)}
 
     def _vector(self, factors: tuple[_Factor, ...]) -> Polynomial:
@@ -83,7 +83,7 @@ class Traces:
         for i, other in enumerate(factors[1:]):
             first, rest = factors[0], without(factors[1:], i)
             terms.append((i, self.pair(first, other), self.axial(rest)))
-            sides = {f.index in self.flipped for f in (first, other) if not f.polarisation}
+            sides = {f.position in self.flipped for f in (first, other) if not f.polarisation}
             if len(sides) == 2:
                 terms += [(i, {_ONE: 2}, self.axial(rest)), (i, {_ONE: 2}, self.vector(rest))]
         return _expand(terms)

@@ -104,7 +104,8 @@ class OpenLoops(Amplitude):
 
     def compute(self, X: NDArray[np.float64]) -> Values:
         sqrt_s, *rest = self.declared.phase_space.from_columns(list(X.T))
-        convention = self.declared.virtual
+        # Only a virtual part needs a scale. Moving it spoils loop-induced values in 2.0 beta.
+        convention = self.declared.virtual if "virtual" in self.declared.quantities else {}
         scales = convention.get("scale", 0) + convention.get("scale_over_sqrt_s", 0) * sqrt_s
         answers = np.full((len(X), 3), np.nan)
         for row, momenta in enumerate(_momenta(sqrt_s, *rest).tolist()):

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 from ctypes import byref, c_double, c_int
+from queue import SimpleQueue
 from typing import Any, TextIO
 
 TREE, LOOP, LOOP_INDUCED = 1, 11, 12
@@ -53,22 +54,29 @@ class Channel:
         return [lowest.value, laurent[0], accuracy.value]
 
 
-def serve(answers: TextIO) -> None:
-    """The first line sets up the channel. Each further one is a point."""
+def serve(questions: SimpleQueue[Any], answers: TextIO) -> None:
+    """The first question sets up the channel. Each further one is a point."""
     try:
-        channel = Channel(**json.loads(sys.stdin.readline()))
-    except (OSError, AttributeError, LookupError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return
-    print(channel.type, file=answers, flush=True)
+        channel = Channel(**questions.get())
+        print(channel.type, file=answers, flush=True)
+        while True:
+            print(json.dumps(channel.evaluate(*questions.get())), file=answers, flush=True)
+    except Exception as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+def main() -> None:
+    """Reads in this thread and computes in another, to end with its parent if OpenLoops hangs."""
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    questions: SimpleQueue[Any] = SimpleQueue()
+    threading.stack_size(_STACK_BYTES)
+    threading.Thread(target=serve, args=[questions, answers], daemon=True).start()
     for line in sys.stdin:
-        print(json.dumps(channel.evaluate(*json.loads(line))), file=answers, flush=True)
+        questions.put(json.loads(line))
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    with os.fdopen(os.dup(1), "w") as pipe:
-        os.dup2(2, 1)
-        threading.stack_size(_STACK_BYTES)
-        server = threading.Thread(target=serve, args=[pipe])
-        server.start()
-        server.join()
+    main()
