@@ -1,6 +1,8 @@
 from . import amplitudes as amplitudes
 from .amplitudes.process import Process as Process
 from .eft.bit import BoostedInformationTree as BoostedInformationTree
+from .eft.classifiers import MixtureClassifier as MixtureClassifier
+from .eft.classifiers import NeuralClassifier as NeuralClassifier
 from .eft.slides import MultiBoostedInformationTree as MultiBoostedInformationTree
 from .eft.zh_model import ZHModel as ZHModel
 from .errors import DomainError as DomainError
@@ -9,17 +11,23 @@ from .errors import MissingExtraError as MissingExtraError
 from .errors import ModelFileError as ModelFileError
 from .errors import TreelevelWarning as TreelevelWarning
 from .events.analysis import read_analysis as read_analysis
+from .events.options import ReadOptions as ReadOptions
 from .events.reading import read_events as read_events
 from .events.sample import Analysis as Analysis
 from .events.sample import Sample as Sample
 from .events.sample import Systematic as Systematic
 from .events.weights import PolynomialWeights as PolynomialWeights
+from .events.writing import write_events as write_events
 from .export import export_c as export_c
 from .generate import generate_events as generate_events
+from .inference.experiment import Experiment as Experiment
+from .inference.learned import KnownRatio as KnownRatio
+from .inference.limits import limits as limits
+from .inference.results import Limits as Limits
 from .loading import load as load
 from .model import Domain as Domain
+from .pdf import load_pdf as load_pdf
 from .surrogate.estimator import Surrogate as Surrogate
 from .tables import read_table as read_table
 
 __version__: str
-from .pdf import load_pdf as load_pdf

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core import entrypoints
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -20,3 +21,11 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+def skip_extensions() -> None:
+    """Keep Numba from importing every installed package that extends it, such as awkward.
+
+    That takes longer than a small prediction. Only for commands that run no code of the user's.
+    """
+    entrypoints._already_initialized = True

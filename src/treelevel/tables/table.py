@@ -38,6 +38,22 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def input_columns(self, inputs: Sequence[str], stated: Sequence[str] = ()) -> Sequence[str]:
+        """The columns that hold a model's `inputs`: those stated, or else those of that name.
+
+        A table without a header serves as it is only if it has no other columns.
+        """
+        if not stated and self.has_header:
+            return inputs
+        columns = stated or self.names
+        if len(columns) != len(inputs):
+            found = f"--inputs names {len(stated)}" if stated else "the table has no header"
+            raise InputError(
+                f"{self.path}: the model has {len(inputs)} inputs ({', '.join(inputs)}) and "
+                f"{found}; say which of the {len(self.names)} columns they are, as in --inputs 1,2"
+            )
+        return columns
+
     def numbers(self, names: Sequence[str], *, allow_missing: bool = False) -> NDArray[np.float64]:
         """The named columns as an (n, len(names)) array of finite numbers.
 
