@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +14,12 @@ from treelevel.amplitudes.chart import Chart, Columns
 from treelevel.amplitudes.process import Process
 from treelevel.files import to_json
 from treelevel.model import Domain
+from treelevel.progress import progress
 from treelevel.tables import as_matrix
 
 Values = tuple[NDArray[np.float64], NDArray[np.float64]]
 
+_CHUNK = 4096
 _DOMAIN_PARAMETERS = ("sqrt_s_max", "pt_min", "mass_range")
 
 
@@ -62,9 +65,15 @@ class Amplitude(ABC):
 
     @cached_property
     def chart(self) -> Chart:
-        if self.process:
-            return self.process.phase_space.chart()
-        return Chart.of_box(self.domain.low.tolist(), self.domain.high.tolist())
+        if not self.process:
+            return Chart.of_box(self.domain.low.tolist(), self.domain.high.tolist())
+        # Where a pole stays in the values, it gets a cut and crowded points, as a threshold does.
+        space, poles = self.process.phase_space, () if self.has_pieces else self.process.resonances
+        return replace(space, thresholds=(*space.thresholds, *(m for m, _ in poles))).chart()
+
+    @property
+    def has_pieces(self) -> bool:
+        return self.piece_names != self.output_names
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -85,13 +94,22 @@ class Amplitude(ABC):
         identity |= {key: v for key, v in self.parameters.items() if key not in _DOMAIN_PARAMETERS}
         return json.loads(to_json(identity))
 
+    def outputs(self, X: NDArray[np.float64], pieces: NDArray[np.float64]) -> NDArray[np.float64]:
+        """`combine` for the rows of two matrices."""
+        return np.column_stack(self.combine(list(X.T), list(pieces.T)))
+
     def evaluate(self, X: ArrayLike) -> Values:
         """The values, (n,) or (n, k) for several outputs, and their relative accuracy, (n,)."""
         points, _ = as_matrix(X, self.domain.names)
         self.domain.check(points)
-        pieces, accuracy = self.compute(points)
-        columns = pieces.reshape(len(points), len(self.piece_names)).T
-        values = np.column_stack(self.combine(list(points.T), list(columns)))
+        pieces, accuracy = np.empty((len(points), len(self.piece_names))), np.empty(len(points))
+        with progress(self.name, len(points), "points") as bar:
+            for start in range(0, len(points), _CHUNK):
+                rows = slice(start, start + _CHUNK)
+                chunk, accuracy[rows] = self.compute(points[rows])
+                pieces[rows] = chunk.reshape(-1, pieces.shape[1])
+                bar.update(len(chunk))
+        values = self.outputs(points, pieces)
         return values[:, 0] if len(self.output_names) == 1 else values, accuracy
 
     def __call__(self, X: ArrayLike) -> NDArray[np.float64]:

@@ -1,11 +1,11 @@
 """`treelevel amp train`."""
 
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from treelevel.cli.assignments import parse_ranges, parse_settings
 from treelevel.cli.options import Cluster, Jobs, OutputFile, Seed, check_output, split_names
 from treelevel.errors import InputError
 
@@ -68,6 +68,10 @@ def train(
     table: Annotated[
         Path | None, typer.Option(help="Also write the exact values to this table.")
     ] = None,
+    method: Annotated[
+        str, typer.Option(help="adaptive, or paper: XGBoost on --max-calls uniform points.")
+    ] = "adaptive",
+    regions: Annotated[int, typer.Option(help="1 or 10, for --method paper.")] = 1,
     cluster: Cluster = None,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -81,20 +85,22 @@ def train(
     from treelevel.amplitudes.sources import import_name, open_amplitude
     from treelevel.surrogate.adaptive import describe_training
     from treelevel.surrogate.validation import describe
-    from treelevel.tables import write_table
+    from treelevel.tables import is_table, write_table
 
     store = store or output.with_name(f"{output.name}.evaluations")
     files = [path.resolve() for path in (output, store, table) if path]
     if len(set(files)) < len(files):
         raise InputError("the model, the store and the table need a file each")
     for path in filter(None, (output, table)):
-        check_output(path, *filter(None, (extend, process)))
+        check_output(path, extend or "", process or "")
+    if table and not is_table(table):
+        raise InputError(f"{table}: cannot tell the format; end the name in .csv or .parquet")
     if process and ranges:
         raise InputError("give either --process or --range")
     amplitude = open_amplitude(
         source,
-        {name: _value(text) for name, text in _pairs(settings, "--set").items()},
-        process or {n: _range(n, text) for n, text in _pairs(ranges, "--range").items()} or None,
+        parse_settings(settings, "--set"),
+        process or parse_ranges(ranges, "--range") or None,
         split_names(outputs) if outputs else None,
         code_version,
     )
@@ -107,6 +113,8 @@ def train(
             extend=extend and treelevel.load(extend),
             store=store,
             executor=cluster,
+            method=method,
+            n_regions=regions,
             random_state=seed,
             n_jobs=jobs,
         )
@@ -116,38 +124,8 @@ def train(
     surrogate.save(output)
     if surrogate.validation_:
         print(describe(surrogate.validation_))
-    print(describe_training(surrogate.training_))
+    if method == "adaptive":
+        print(describe_training(surrogate.training_))
     print(f"Wrote {output} ({output.stat().st_size / 1e3:,.0f} kB); evaluations are in {store}.")
     if table:
         write_table(table, surrogate.evaluations_)
-
-
-def _pairs(items: list[str] | None, option: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for item in items or ():
-        name, _, text = map(str.strip, item.partition("="))
-        if not name or not text or name in pairs:
-            raise InputError(f"{option} {item}: expected NAME=..., once for each name")
-        pairs[name] = text
-    return pairs
-
-
-def _value(text: str) -> Any:
-    """A number, true, false or a list as in TOML. Anything else is text."""
-    try:
-        return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")[
-            "value"
-        ]
-    except tomllib.TOMLDecodeError:
-        try:
-            return float(text)
-        except ValueError:
-            return text
-
-
-def _range(name: str, text: str) -> tuple[float, float]:
-    try:
-        low, high = map(float, text.split(":"))
-    except ValueError:
-        raise InputError(f"--range {name}={text}: expected {name}=LOW:HIGH") from None
-    return low, high

@@ -15,9 +15,14 @@ from treelevel.surrogate.adaptive.refinement import Refiner
 from treelevel.surrogate.adaptive.target import Target
 from treelevel.trees.forest import Forest, Leaf, Split, Tree
 
-_MIN_CALIBRATION_POINTS = 30
-# A cell's leave-one-out errors tell the size of its error as well as this many check points do.
-_PRIOR_POINTS = 14
+# Without a point, a fit is worse than with it: true errors are about this share of leave-one-out
+# errors. That is as well known as if from the given number of check points.
+_TYPICAL_FACTOR, _TYPICAL_POINTS = 0.6, 30
+# Cells differ in that share by as much as this many check points can tell.
+_CELL_POINTS = 14
+# E|z| for a standard Gaussian z.
+_MEAN_PULL = 0.798
+_MAX_PULL = 4.0
 
 
 def axes(u: Columns, cusps: Sequence[Cusp]) -> list[Any]:
@@ -106,26 +111,25 @@ def _calibration(target: Target, check: Check, spreads: dict[Cell, Size]) -> dic
 
     One factor serves all cells. Each then moves towards its own, as far as its points warrant.
     """
-    rows = [i for i, cell in enumerate(check.cells) if not _is_noisy(cell) and not check.noisy[i]]
-    if len(rows) < _MIN_CALIBRATION_POINTS:
-        return {}
-    points = check.points[np.array(rows)]
+    points = check.points
     f, g = np.empty((2, *points.pieces.shape))
-    for i, row in enumerate(rows):
-        cell = check.cells[row]
-        t = cell.box.local(points.u[[i]])
-        f[i], g[i] = cell.fit(t), spreads[cell].log(t)
-    exact = np.column_stack(target.amplitude.combine(list(points.X.T), list(points.pieces.T)))
+    for row, cell in enumerate(check.cells):
+        t = cell.box.local(points.u[[row]])
+        f[row], g[row] = cell.fit(t), spreads[cell].log(t)
+    errors = target.outputs(points.X, f) - target.amplitude.outputs(points.X, points.pieces)
     std = target.std_program()(np.hstack([points.X, f, g]))
-    pulls = np.abs(target.outputs(points.X, f) - exact) / std
-    pulls = np.maximum(pulls, 0.01)
+    pulls = (
+        np.minimum(np.abs(errors) / np.maximum(std, np.finfo(float).tiny), _MAX_PULL).mean(axis=1)
+        / _MEAN_PULL
+    )
 
-    relative = dict.fromkeys(spreads, 1.0)
-    owners = np.array([id(check.cells[row]) for row in rows])
-    for cell in spreads:
-        own = pulls[owners == id(cell)].mean(axis=1) / pulls.mean()
-        relative[cell] = (own.sum() + _PRIOR_POINTS) / (len(own) + _PRIOR_POINTS)
-    pulls /= np.array([relative[check.cells[row]] for row in rows])[:, None]
-    # The tails are a little heavier than a Gaussian's, so the two bands share the mismatch.
-    common = np.sqrt(np.quantile(pulls, 0.6827) * np.quantile(pulls, 0.95) / 1.96)
-    return {c: float(np.log(common * factor)) for c, factor in relative.items() if not _is_noisy(c)}
+    found: dict[Cell, list[float]] = {cell: [] for cell in spreads if not _is_noisy(cell)}
+    for cell, pull, noisy in zip(check.cells, pulls, check.noisy, strict=True):
+        if cell in found and not noisy:
+            found[cell].append(pull)
+    common = _shrunk([p for own in found.values() for p in own], _TYPICAL_FACTOR, _TYPICAL_POINTS)
+    return {cell: float(np.log(_shrunk(own, common, _CELL_POINTS))) for cell, own in found.items()}
+
+
+def _shrunk(values: list[float], prior: float, weight: int) -> float:
+    return (sum(values) + weight * prior) / (len(values) + weight)

@@ -88,6 +88,7 @@ class Cell:
     error: float = np.inf  # the largest leave-one-out error that noise does not explain
     worst: float = np.inf  # the largest of all
     slow: bool = False  # whether its terms fall off as they do for noise or a singularity
+    stalled: bool = False  # whether more terms or a split have not helped, as for weak noise
     n_probes: int = 2  # points to test for noise before it is refined
     scatter: dict[int, float] = field(default_factory=dict)  # of rows tested at random
     noise: Size | None = None  # fitted to that scatter

@@ -50,11 +50,13 @@ def check(refiner: Refiner, n_calls: int, tolerance: float) -> Check:
     f = np.empty_like(points.pieces)
     for i in np.unique(owners):
         f[owners == i] = leaves[i].fit(leaves[i].box.local(points.u[owners == i]))
-    exact = np.column_stack(target.amplitude.combine(list(points.X.T), list(points.pieces.T)))
+    exact = target.amplitude.outputs(points.X, points.pieces)
     errors = target.errors(points.X, f, exact)
 
     cells = [leaves[i] for i in owners]
     sigma = np.array([cell.sigma(points[np.array([i])])[0] for i, cell in enumerate(cells)])
+    # Measured noise is known only roughly; the cell's own points tell how far it can reach.
+    sigma = np.maximum(sigma, [cell.worst / 2 if cell.noise else 0.0 for cell in cells])
     doubted = np.argsort(-errors)[: n_calls - n_points]
     doubted = doubted[errors[doubted] > np.maximum(tolerance, NOISE_SIGMAS * sigma[doubted])]
     changes = scatter(points[doubted], [cells[i] for i in doubted], target, refiner.evaluate)

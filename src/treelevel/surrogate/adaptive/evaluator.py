@@ -137,7 +137,12 @@ class Evaluator:
             self._pool = self._stack.enter_context(
                 Threads(self._workers) if threads else open_executor(self._executor, self._workers)
             )
-        return self._pool.submit(_run_task, self.amplitude, task)
+        try:
+            return self._pool.submit(_run_task, self.amplitude, task)
+        except BrokenExecutor as error:
+            future: Future[_Result] = Future()
+            future.set_exception(error)
+            return future
 
     def _collect(self, future: Future[_Result], task: Floats) -> list[Floats]:
         """Keep a finished task. If it failed as a whole, return its halves to try again."""

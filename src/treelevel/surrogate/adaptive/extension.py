@@ -51,7 +51,7 @@ class Extension:
             )
         t = np.random.default_rng(0).uniform(-0.9, 0.9, (20, len(inner.low)))
         u = inner.coordinates(t)
-        X, expected = chart.points(u), np.column_stack(axes(u.T, chart.cusps[:n_cusps]))
+        X, expected = chart.points(u), np.column_stack(axes(list(u.T), chart.cusps[:n_cusps]))
         if not np.allclose(model.inputs(X), expected, rtol=1e-9, atol=1e-9):
             raise InputError(
                 "a model can be extended in √s or in a plain range, but a new pT cut or mass range "

@@ -41,13 +41,17 @@ def judge(cell: Cell, sample: Sample, target: Target, goal: float) -> None:
     residuals = np.abs(fit.residuals).max(axis=1)
     errors = np.max(np.abs(fit.residuals) * sensitivity, axis=1)
     pulls = residuals / (fit.noise + _ROUNDING)
-    # If most residuals are too large for noise, there is a misfit, and milder ones count too.
-    unexplained = pulls > (NOISE_SIGMAS if np.median(pulls) < 1.1 else NOISE_SIGMAS / 2)
+    # Measured noise is known only roughly. But if most residuals are too large for the noise,
+    # there is a misfit, and milder ones count too.
+    limit = NOISE_SIGMAS if cell.noise is None else 3 * NOISE_SIGMAS
+    unexplained = pulls > (limit if np.median(pulls) < 1.1 else NOISE_SIGMAS / 2)
 
     cell.fit, cell.fitted = fit, rows
     cell.worst, cell.error = float(errors.max()), float(errors[unexplained].max(initial=0))
     cell.suspects = np.argsort(-residuals * np.sqrt(1 - fit.leverage) * unexplained)
-    cell.level = max(float(np.median(residuals)) / 10, _ROUNDING)
+    level = max(float(np.median(residuals)) / 10, _ROUNDING)
+    cell.stalled = level > 0.3 * cell.level or len(fit.terms) < len(terms)
+    cell.level = level
     if len(terms) >= 6:
         _, middle, last = (np.linalg.norm(third) for third in np.array_split(fit.spectrum, 3))
         cell.slow = bool(last > 0.25 * middle)
@@ -67,9 +71,9 @@ def relative_noise(cell: Cell, sample: Sample) -> float:
 
 
 def reaches_zero(cell: Cell, sample: Sample, target: Target) -> NDArray[np.bool_]:
-    """Which logarithms plunge, in a cell that two splits have not helped."""
-    if cell.depth < 2 or cell.error < 0.03:
+    """Which logarithms plunge, in a cell so small that a finite dip would be resolved."""
+    if cell.depth < 2 * len(cell.reach) + 2 or cell.error < 0.03:
         return np.zeros(len(target.signs), bool)
     points = sample[cell.fitted]
     low, middle, high = np.quantile(target.encode(points.X, points.pieces), [0, 0.5, 1], axis=0)
-    return (np.array(target.signs) != 0) & (middle - low > np.maximum(6, 2 * (high - middle)))
+    return (np.array(target.signs) != 0) & (middle - low > np.maximum(7, 2 * (high - middle)))

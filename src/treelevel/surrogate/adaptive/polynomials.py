@@ -16,14 +16,19 @@ from treelevel.surrogate.adaptive.evaluation_store import Floats
 Degrees = NDArray[np.int64]
 
 _MAX_DEGREE = 40
+# Between the total degree (1) and the Euclidean one (2). In loop amplitudes, mixed terms are
+# larger than the total degree assumes.
+_NORM = 1.4
 # Points stay this far inside the cube, where an amplitude may be singular.
 _INSET = 2e-5
+# Spare candidates for each term, and in all: their number costs time as its cube.
+_POOL, _MAX_POOL = 5, 800
 # E log|z| for a standard Gaussian z.
 _MEAN_LOG = -0.635
 
 
 def lowest_terms(reach: Floats, size: int) -> Degrees:
-    """The `size` terms with the smallest Σ degree_j / reach_j, in that order."""
+    """The `size` terms with the smallest norm of (degree_j / reach_j), in that order."""
     return _lowest_terms(tuple(np.round(reach.max() / reach, 1).tolist()), size)
 
 
@@ -33,9 +38,8 @@ def _lowest_terms(costs: tuple[float, ...], size: int) -> Degrees:
     degrees = np.arange(_MAX_DEGREE + 1)
     for axis in range(len(costs)):
         terms = np.column_stack([terms.repeat(len(degrees), axis=0), np.tile(degrees, len(terms))])
-        # Among equals, mixed terms come first: they are the larger ones in a function of x + y.
-        order = np.lexsort([(terms**2).sum(axis=1), np.round(terms @ costs[: axis + 1], 6)])
-        terms = terms[order[:size]]
+        lengths = ((terms * costs[: axis + 1]) ** _NORM).sum(axis=1)
+        terms = terms[np.argsort(lengths.round(6), kind="stable")[:size]]
     return terms
 
 
@@ -56,7 +60,7 @@ def choose_points(t: Floats, terms: Degrees, n_wanted: int, rng: np.random.Gener
     """
     size, d = terms.shape
     shortfall = max(n_wanted - len(t), 0)
-    n_candidates = 2 * max(shortfall, size // 2) + 30 * d
+    n_candidates = int(1.5 * shortfall) + min(_POOL * size + 30, _MAX_POOL)
     # Chebyshev's density, with extra weight on faces and corners, where errors are largest.
     angles = np.clip(rng.uniform(-1.12, 1.12, (n_candidates, d)), -1, 1)
     candidates = np.sin(np.pi / 2 * angles) * (1 - rng.uniform(_INSET, 50 * _INSET, angles.shape))
@@ -156,7 +160,7 @@ def fit_size(t: Floats, values: Floats, points_per_term: int) -> Size:
     terms = lowest_terms(np.ones(d), max(sizes, default=1))
     logs = np.log(np.maximum(np.abs(values), np.finfo(float).eps)) - _MEAN_LOG
     matrix = design_matrix(t, terms)
-    coefficients = np.linalg.lstsq(matrix, logs)[0]
+    coefficients: Any = np.linalg.lstsq(matrix, logs)[0]
     fitted = matrix @ coefficients
     return Size(terms, coefficients, fitted.min(axis=0), fitted.max(axis=0))
 

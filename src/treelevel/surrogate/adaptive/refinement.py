@@ -26,6 +26,7 @@ _POINTS_PER_TERM = 1.35
 # Where calls are scarce, a round takes the cells within this factor of the most urgent one.
 _URGENCY_WINDOW = 10.0
 _MAX_DEPTH = 60
+_MIN_WIDTH = 1e-11
 _MAX_SEARCHES = 3
 
 
@@ -189,7 +190,11 @@ class Refiner:
 
     def _probe(self, cells: Sequence[Cell]) -> bool:
         """Before a cell that converges slowly is refined, test whether its values are noisy."""
-        suspects = [cell for cell in cells if cell.slow and cell.n_probes]
+        suspects = [
+            cell
+            for cell in cells
+            if cell.n_probes and (cell.slow or (cell.stalled and cell.size == self.max_terms))
+        ]
         costs = np.cumsum([cell.n_probes + 1 + N_RANDOM_PROBES for cell in suspects])
         suspects = suspects[: np.count_nonzero(costs <= self.calls_left // 8)]
         if suspects:
@@ -230,9 +235,8 @@ class Refiner:
         for half in halves:
             half.size = self._affordable(half, self.max_terms / _GROWTH)
             half.reach = cell.reach * np.where(np.arange(len(cell.reach)) == axis, 0.75, 1)
-            half.frozen = half.depth >= _MAX_DEPTH or np.ptp(half.box.ends[:, axis]) < 1e-11 * max(
-                np.abs(half.box.ends[:, axis]).max(), 1e-30
-            )
+            low, high = half.box.low[axis], half.box.high[axis]
+            half.frozen = half.depth >= _MAX_DEPTH or bool(high - low < _MIN_WIDTH * abs(high))
         return _Step(cell, halves, [], cut)
 
     def _mending(self, leaves: Sequence[Cell]) -> list[_Step]:

@@ -1,7 +1,83 @@
-"""The outcome of adaptive training, in words."""
+"""The outcome of adaptive training, as a record and in words."""
 
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
+
+from treelevel.amplitudes.base import Amplitude
+from treelevel.model import Model
+from treelevel.surrogate.adaptive.checking import Check, holes
+from treelevel.surrogate.adaptive.judging import relative_noise
+from treelevel.surrogate.adaptive.refinement import Refiner
+from treelevel.surrogate.validation import Comparison
+
+# The tolerance does not count as met if more of the check points than this miss it through noise.
+_MAX_NOISY_SHARE = 0.05
+
+
+def record(
+    refiner: Refiner, checked: Check, tolerance: float | None, finished: bool
+) -> dict[str, Any]:
+    """What a model's `training_` says about the run. "cells" is what an extension needs."""
+    evaluator, target, chart = refiner.evaluator, refiner.target, refiner.chart
+    amplitude, leaves = evaluator.amplitude, refiner.leaves
+    failing = np.concatenate([holes(cell, refiner.sample) for cell in leaves])
+    estimate = max(cell.error for cell in leaves)
+    met = None
+    if tolerance is not None:
+        above = checked.errors > tolerance
+        met = bool(
+            len(above)
+            and not np.any(above & ~checked.noisy)
+            and above.mean() <= _MAX_NOISY_SHARE
+            and estimate <= tolerance
+            and not len(failing)
+        )
+    centre = (np.array(chart.low) + chart.high) / 2
+    found = [
+        chart.points(np.where(np.arange(len(centre)) == axis, position, centre)[None])[0]
+        for axis, position in refiner.cusps[len(chart.cusps) :]
+    ]
+    names = amplitude.domain.names
+    return {
+        "method": "adaptive",
+        "n_calls": evaluator.n_calls,
+        "n_failed": evaluator.n_failed,
+        "last_error": evaluator.last_error,
+        "tolerance": tolerance,
+        "tolerance_met": met,
+        "budget_spent": not finished,
+        "n_checks": len(checked.errors),
+        "check_error": checked.errors.max(initial=0),
+        "leave_one_out_error": estimate,
+        "noise": max(relative_noise(cell, refiner.sample) for cell in leaves),
+        "failing_region": dict(zip(names, failing[len(failing) // 2], strict=True))
+        if len(failing)
+        else None,
+        "thresholds_found": [dict(zip(names, point, strict=True)) for point in found],
+        "floors": {n: f for n, f in zip(amplitude.piece_names, target.floors, strict=True) if f},
+        "cells": {
+            "identity": amplitude.identity,
+            "low": chart.low,
+            "high": chart.high,
+            "cusps": refiner.cusps,
+            "signs": target.signs,
+            "floors": target.floors,
+        },
+    }
+
+
+def validation(
+    model: Model, checked: Check, amplitude: Amplitude, where: str
+) -> dict[str, Any] | None:
+    """A model's `validation_`."""
+    X = checked.points.X
+    if not len(X):
+        return None
+    exact = amplitude.outputs(X, checked.points.pieces)
+    comparison = Comparison(model.output_names, model.predict(X), exact, std=model.predict_std(X))
+    return comparison.figures(f"fresh check points{where}")
 
 
 def _point(values: Mapping[str, float]) -> str:
@@ -19,6 +95,8 @@ def verdict(training: Mapping[str, Any]) -> str:
         text = f"{worst[0].upper()}{worst[1:]}."
     elif training["tolerance_met"]:
         text = f"The tolerance {training['tolerance']:g} was met: {worst}."
+        if training["check_error"] > training["tolerance"]:
+            text += " The few check points that miss it have noisy exact values."
     else:
         text = f"The tolerance {training['tolerance']:g} was NOT met: {worst}."
         if training["noise"] > training["tolerance"] / 4:

@@ -29,7 +29,7 @@ def resonance_reference(amplitude: Amplitude) -> Reference | None:
     |B + H/D|² = |BD + H|²/|D|², and that numerator has no small scale left.
     """
     process = amplitude.process
-    if not process or not process.resonances or amplitude.piece_names != amplitude.output_names:
+    if not process or not process.resonances or amplitude.has_pieces:
         return None
 
     def reference(*x: Any) -> Any:
@@ -69,7 +69,7 @@ class Target:
             amplitude.piece_names,
         ):
             signs[1:] = 0
-        elif amplitude.piece_names == amplitude.output_names:
+        elif not amplitude.has_pieces:
             return cls(amplitude, reference, tuple(signs.tolist()), _typical(q, signs == 0))
         floors = _typical(q, (signs == 0) & (signs[0] == 0))
         return cls(amplitude, reference, tuple((signs * abs(signs[0])).tolist()), floors)
@@ -80,7 +80,7 @@ class Target:
         if has_parts and columns[0]:
             columns = np.ones_like(columns)
         signs = np.where(columns, 0, self.signs)
-        is_part = self.amplitude.piece_names != self.amplitude.output_names and signs[0] != 0
+        is_part = self.amplitude.has_pieces and signs[0] != 0
         floors = np.where(
             columns & (not is_part), _typical(pieces / self.references(X), columns), self.floors
         )
@@ -134,7 +134,7 @@ class Target:
 
     def scales(self, X: Floats, y: Floats) -> Floats:
         """What the error of each output is relative to."""
-        if self.amplitude.piece_names != self.amplitude.output_names:
+        if self.amplitude.has_pieces:
             return np.abs(y)
         floors = np.array(self.floors)
         is_part = (np.array(self.signs) == 0) & (floors == 0)

@@ -16,20 +16,19 @@ from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.function import FunctionAmplitude, Space
 from treelevel.amplitudes.round_trip import RoundTrip
 from treelevel.errors import InputError, TreelevelWarning
+from treelevel.extras import require
 from treelevel.files import PathLike, to_json
-from treelevel.model import Model, Program
+from treelevel.model import Program
 from treelevel.surrogate.adaptive.assembly import axes, build_model, build_trees
 from treelevel.surrogate.adaptive.cell import Box
-from treelevel.surrogate.adaptive.checking import Check, check, holes, largest_jump
-from treelevel.surrogate.adaptive.evaluation_store import EvaluationStore
+from treelevel.surrogate.adaptive.checking import Check, check, largest_jump
+from treelevel.surrogate.adaptive.evaluation_store import EvaluationStore, Floats
 from treelevel.surrogate.adaptive.evaluator import Evaluator
 from treelevel.surrogate.adaptive.extension import Extension
-from treelevel.surrogate.adaptive.judging import relative_noise
 from treelevel.surrogate.adaptive.refinement import Refiner
-from treelevel.surrogate.adaptive.summary import verdict
+from treelevel.surrogate.adaptive.summary import record, validation, verdict
 from treelevel.surrogate.adaptive.target import Reference, resonance_reference
 from treelevel.surrogate.estimator import Surrogate
-from treelevel.surrogate.validation import Comparison
 
 DEFAULT_CALLS = 10_000
 DEFAULT_CALLS_WITH_TOLERANCE = 200_000
@@ -39,8 +38,6 @@ MAX_INPUTS = 10
 
 # Cells aim at this share of the tolerance, so that two errors together, a jump, stay within it.
 _MARGIN = 0.4
-# The tolerance does not count as met if more of the check points than this miss it through noise.
-_MAX_NOISY_SHARE = 0.05
 
 
 def train_surrogate(
@@ -55,6 +52,8 @@ def train_surrogate(
     extend: Surrogate | None = None,
     store: PathLike | None = None,
     executor: Any = None,
+    method: str = "adaptive",
+    n_regions: int = 1,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Surrogate:
@@ -78,57 +77,110 @@ def train_surrogate(
         temporary file does, which stays if training is stopped.
     executor, n_jobs
         Any `concurrent.futures` executor, or a Dask client or address; else `n_jobs` local workers.
+    method, n_regions
+        "paper" fits Bishara and Montull's XGBoost, in 1 or 10 regions, to uniform points instead.
 
     The result's `training_` tells whether the tolerance was met and how many calls were made, and
     its `evaluations_` holds the columns of all exact values.
     """
     amplitude = _as_amplitude(amplitude, domain, process, outputs)
     budget = _checked_budget(max_calls, tolerance)
+    if method not in ("adaptive", "paper"):
+        raise InputError(f'method must be "adaptive" or "paper", got {method!r}')
+    if method == "paper" and (tolerance or reference or extend or not amplitude.process):
+        raise InputError("the paper's method needs a process, and has no tolerance or reference")
+    if method == "adaptive" and n_regions != 1:
+        raise InputError("only the paper's method has regions")
     reference = _checked_reference(reference, amplitude) or resonance_reference(amplitude)
-    extension = extend and Extension(extend, amplitude, reference)
-    chart = extension.chart if extension else amplitude.chart
-    boxes = extension.boxes if extension else [Box(np.array(chart.low), np.array(chart.high))]
-    goal = _MARGIN * (tolerance or MIN_TOLERANCE)
-    # A plain budget is there to be spent. A tolerance below the noise is not worth many calls.
-    averaging = 3 if tolerance else 10
+    extension = Extension(extend, amplitude, reference) if extend else None
 
     with (
         _open_store(store, amplitude) as evaluations,
         Evaluator(amplitude, evaluations, executor, n_jobs) as evaluator,
-        # The choice of points must not depend on how BLAS shares out its sums.
-        threadpool_limits(1, "blas"),
     ):
-        refiner = Refiner(evaluator, chart, boxes, goal, averaging, random_state, n_jobs)
-        reserve = int(np.clip(budget // 20, 10, 5000))
-        refiner.start(budget - reserve, reference, extension and extension.target)
-        finished, checked = _refine_and_check(refiner, budget, reserve, tolerance)
-
-        trees = build_trees(refiner, checked)
-        values, spread = extension.join(trees) if extension else trees[0]
-        model = build_model(refiner.target, chart, refiner.cusps, values, spread)
-        jump = largest_jump(
-            values,
-            chart,
-            refiner.target,
-            lambda u: model.forest.predict(np.column_stack(axes(u.T, refiner.cusps))),
-        )
-        training = _record(refiner, checked, tolerance, finished) | {
-            "max_calls": budget,
-            "n_leaves": model.forest.n_leaves,
-            "largest_jump": jump,
-            "extends": extend and {**extend.training_, "validation": extend.validation_},
-        }
-        surrogate = Surrogate.from_model(
-            model,
-            amplitude.process,
-            _validation(model, checked, amplitude),
-            json.loads(to_json(training)),
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        surrogate.evaluations_ = evaluator.table()  # type: ignore[attr-defined]
-    if training["tolerance_met"] is False or training["failing_region"]:
+        if method == "paper":
+            surrogate = _train_paper(evaluator, budget, n_regions, random_state, n_jobs)
+        else:
+            # The choice of points must not depend on how BLAS shares out its sums.
+            with threadpool_limits(1, "blas"):
+                surrogate = _train_cells(
+                    evaluator, budget, tolerance, reference, extension, random_state, n_jobs
+                )
+        surrogate.evaluations_ = evaluator.table()
+    training = surrogate.training_
+    training["amplitude"] = {"name": amplitude.name, "parameters": amplitude.parameters}
+    training |= json.loads(to_json(training))
+    if training.get("tolerance_met") is False or training.get("failing_region"):
         warnings.warn(verdict(training), TreelevelWarning, stacklevel=3)
+    return surrogate
+
+
+def _train_cells(
+    evaluator: Evaluator,
+    budget: int,
+    tolerance: float | None,
+    reference: Reference | None,
+    extension: Extension | None,
+    seed: int | None,
+    n_jobs: int | None,
+) -> Surrogate:
+    amplitude = evaluator.amplitude
+    chart = extension.chart if extension else amplitude.chart
+    boxes = extension.boxes if extension else [Box(np.array(chart.low), np.array(chart.high))]
+    # A plain budget is there to be spent. A tolerance below the noise is not worth many calls.
+    averaging = 3 if tolerance else 10
+    goal = _MARGIN * (tolerance or MIN_TOLERANCE)
+    refiner = Refiner(evaluator, chart, boxes, goal, averaging, seed, n_jobs)
+    reserve = int(np.clip(budget // 20, 10, 5000))
+    refiner.start(budget - reserve, reference, extension.target if extension else None)
+    finished, checked = _refine_and_check(refiner, budget, reserve, tolerance)
+
+    trees = build_trees(refiner, checked)
+    values, spread = extension.join(trees) if extension else trees[0]
+    model = build_model(refiner.target, chart, refiner.cusps, values, spread)
+
+    def leaf_values(u: Floats) -> Floats:
+        return model.forest.predict(np.column_stack(axes(list(u.T), refiner.cusps)))
+
+    training = record(refiner, checked, tolerance, finished) | {
+        "max_calls": budget,
+        "n_leaves": model.forest.n_leaves,
+        "largest_jump": largest_jump(values, chart, refiner.target, leaf_values),
+    }
+    if extension:
+        training["extends"] = {**extension.old.training_, "validation": extension.old.validation_}
+    figures = validation(model, checked, amplitude, " in the added region" if extension else "")
+    return Surrogate.from_model(
+        model, amplitude.process, figures, training, random_state=seed, n_jobs=n_jobs
+    )
+
+
+def _train_paper(
+    evaluator: Evaluator, budget: int, n_regions: int, seed: int | None, n_jobs: int | None
+) -> Surrogate:
+    import pandas as pd
+
+    from treelevel.surrogate.paper.regions import paper_points
+
+    require("xgboost", extra="paper")
+    amplitude: Any = evaluator.amplitude
+    X = paper_points(amplitude.process, budget, n_regions, np.random.default_rng(seed))
+    y = amplitude.outputs(X, evaluator(X)[0])
+    valid = ~np.isnan(y[:, 0])
+    surrogate = Surrogate(
+        method="paper",
+        process=amplitude.process,
+        n_regions=n_regions,
+        random_state=seed,
+        n_jobs=n_jobs,
+    ).fit(
+        pd.DataFrame(X[valid], columns=amplitude.domain.names),
+        pd.DataFrame(y[valid], columns=amplitude.output_names).squeeze(axis=1),
+    )
+    surrogate.training_ |= {"n_calls": evaluator.n_calls, "n_failed": evaluator.n_failed}
+    if not valid.all():
+        message = f"{evaluator.n_failed:,} calls failed and were left out"
+        warnings.warn(message, TreelevelWarning, stacklevel=4)
     return surrogate
 
 
@@ -138,73 +190,12 @@ def _refine_and_check(
     """Check points that miss the tolerance join the sample, and new ones judge the result."""
     while True:
         finished = refiner.refine(budget - reserve)
-        n_calls = min(reserve, max(200, refiner.evaluator.n_calls // 10))
+        n_calls = min(reserve, max(300, refiner.evaluator.n_calls // 10))
         checked = check(refiner, n_calls, tolerance or np.inf)
         missed = (checked.errors > (tolerance or np.inf)) & ~checked.noisy
         if not (finished and missed.any()) or refiner.calls_left < n_calls:
             return finished, checked
         refiner.learn(checked.points)
-
-
-def _record(
-    refiner: Refiner, checked: Check, tolerance: float | None, finished: bool
-) -> dict[str, Any]:
-    evaluator, target, chart = refiner.evaluator, refiner.target, refiner.chart
-    amplitude, leaves = evaluator.amplitude, refiner.leaves
-    failing = np.concatenate([holes(cell, refiner.sample) for cell in leaves])
-    estimate = max(cell.error for cell in leaves)
-    met = None
-    if tolerance is not None:
-        above = checked.errors > tolerance
-        met = bool(
-            len(above)
-            and not np.any(above & ~checked.noisy)
-            and above.mean() <= _MAX_NOISY_SHARE
-            and estimate <= tolerance
-            and not len(failing)
-        )
-    centre = (np.array(chart.low) + chart.high) / 2
-    found = [
-        chart.points(np.where(np.arange(len(centre)) == axis, position, centre)[None])[0]
-        for axis, position in refiner.cusps[len(chart.cusps) :]
-    ]
-    names = amplitude.domain.names
-    return {
-        "method": "adaptive",
-        "amplitude": {"name": amplitude.name, "parameters": amplitude.parameters},
-        "n_calls": evaluator.n_calls,
-        "n_failed": evaluator.n_failed,
-        "last_error": evaluator.last_error,
-        "tolerance": tolerance,
-        "tolerance_met": met,
-        "budget_spent": not finished,
-        "n_checks": len(checked.errors),
-        "check_error": checked.errors.max(initial=0),
-        "leave_one_out_error": estimate,
-        "noise": max(relative_noise(cell, refiner.sample) for cell in leaves),
-        "failing_region": dict(zip(names, failing[len(failing) // 2], strict=True))
-        if len(failing)
-        else None,
-        "thresholds_found": [dict(zip(names, point, strict=True)) for point in found],
-        "floors": {n: f for n, f in zip(amplitude.piece_names, target.floors, strict=True) if f},
-        "cells": {
-            "identity": amplitude.identity,
-            "low": chart.low,
-            "high": chart.high,
-            "cusps": refiner.cusps,
-            "signs": target.signs,
-            "floors": target.floors,
-        },
-    }
-
-
-def _validation(model: Model, checked: Check, amplitude: Amplitude) -> dict[str, Any] | None:
-    X = checked.points.X
-    if not len(X):
-        return None
-    exact = np.column_stack(amplitude.combine(list(X.T), list(checked.points.pieces.T)))
-    comparison = Comparison(model.output_names, model.predict(X), exact, std=model.predict_std(X))
-    return comparison.figures("fresh check points")
 
 
 def _as_amplitude(
