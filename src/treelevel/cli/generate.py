@@ -106,6 +106,7 @@ def generate(
     The cuts default to the model's domain. Needs the extra 'hadronic'.
     """
     from treelevel.generate import Cuts, EventGenerator
+    from treelevel.generate.summary import describe
 
     check_output(output, model, pdf, process or model)
     if (parameters or cluster) and not (exact or amplitude):
@@ -129,5 +130,6 @@ def generate(
         n_jobs=jobs,
         executor=cluster,
     )
-    print(generator.write(output, events))
+    print(describe(generator.settings), flush=True)
+    print(describe(generator.write(output, events).results))
     print(f"Wrote {output}")

@@ -20,7 +20,8 @@ from treelevel.polynomial import label
 from treelevel.surrogate.estimator import Surrogate
 from treelevel.threads import resolve_jobs
 
-_POINTS_PER_TASK = 128
+# Fixed, so that no value can depend on the number of workers.
+_POINTS_PER_TASK = 256
 
 
 def find_exact(
@@ -34,7 +35,9 @@ def find_exact(
     if exact is True:
         name, recorded = _built_in_behind(model, process)
         return open_amplitude(name, {**recorded, **parameters})
-    if isinstance(exact, Amplitude) and not parameters:
+    if isinstance(exact, Amplitude):
+        if parameters:
+            raise InputError(f"{exact.name} is a finished amplitude and takes no parameters")
         return exact
     if isinstance(exact, str) and exact.lower().startswith("openloops:"):
         return open_amplitude(exact, parameters, process)

@@ -46,6 +46,11 @@ class Generation:
     exact: ExactStage | None
 
     def __str__(self) -> str:
+        return describe(self.settings | self.results)
+
+    @property
+    def results(self) -> dict[str, str]:
+        """The figures in words."""
         events = f"{self.n_events:,}"
         if self.n_negative:
             events += f", {self.n_negative:,} with a negative weight"
@@ -54,15 +59,12 @@ class Generation:
                 f"; {self.n_overweight:,} exceeded the assumed maximum and keep a weight of up to "
                 f"{self.largest_weight:.3g} times the usual one"
             )
-        lines = {
-            **self.settings,
-            "unweighting": f"{self.efficiency:.1%} of {self.n_trials:,} trials",
-        }
+        lines = {"unweighting": f"{self.efficiency:.1%} of {self.n_trials:,} trials"}
         if exact := self.exact:
             lines["exact stage"] = f"{exact.efficiency:.1%} kept, {exact.n_calls:,} calls"
             if exact.n_failures:
                 lines["exact stage"] += f"; {exact.n_failures:,} failed and keep the model's value"
-        return describe(lines | {"events": events, "cross section": str(self.cross_section)})
+        return lines | {"events": events, "cross section": str(self.cross_section)}
 
 
 def describe(lines: dict[str, str]) -> str:
