@@ -1,0 +1,146 @@
+"""Training events in parts: what the first pass finds in them, and what each fold takes."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from treelevel.eft.provenance import TrainingRecord, as_event_ids
+from treelevel.errors import InputError
+from treelevel.events.weights import PolynomialWeights
+from treelevel.polynomial import Term
+from treelevel.tables import as_matrix
+from treelevel.trees.binning import Batch, Summary
+from treelevel.trees.shard import Part, Shards, cut
+
+MAX_FEATURES = 1000
+
+_CACHE_BYTES = 2**29
+
+
+@dataclass
+class _Rows:
+    """Events that are already in memory. It is its own part."""
+
+    features: Any
+    weights: PolynomialWeights
+    feature_definitions: Any
+    first_row: int
+
+    def __call__(self) -> "_Rows":
+        return self
+
+
+def array_parts(
+    X: Any, weights: PolynomialWeights, event_ids: ArrayLike | None, definitions: Any
+) -> list[Part]:
+    """Views of the arguments of `fit`. Features become float64 one part at a time."""
+    if not isinstance(weights, PolynomialWeights):
+        raise InputError(
+            f"weights must be PolynomialWeights, got {type(weights).__name__}; "
+            "see PolynomialWeights.from_monomials"
+        )
+    if definitions is None:
+        definitions = getattr(X, "attrs", {}).get("feature_definitions")
+    if getattr(X, "ndim", 0) != 2:
+        matrix, names = as_matrix(X)
+        X = matrix.view([(name, float) for name in names])[:, 0]
+    if len(X) != len(weights):
+        raise InputError(f"the features have {len(X)} rows, but the weights have {len(weights)}")
+    if event_ids is not None:
+        ids = as_event_ids(event_ids, len(X))
+        weights = PolynomialWeights(weights.terms, weights.sm, weights.monomials, ids)
+    by_position = getattr(X, "iloc", X)
+    return [
+        _Rows(by_position[rows], weights[rows], definitions, rows.start) for rows in cut(len(X), 2)
+    ]
+
+
+def cached(parts: Sequence[Part]) -> list[Part]:
+    """The same parts, of which the first half gigabyte is read only once."""
+    kept: dict[int, Any] = {}
+    lock, room = threading.Lock(), _CACHE_BYTES
+
+    def read(number: int) -> Any:
+        nonlocal room
+        if number in kept:
+            return kept[number]
+        sample = parts[number]()
+        with lock:
+            room -= 8 * (sample.features.size + sample.weights.monomials.size)
+            if room > 0:
+                kept[number] = sample
+            else:
+                kept.clear()
+        return sample
+
+    return [lambda number=number: read(number) for number in range(len(parts))]  # type: ignore[misc]
+
+
+class Header(NamedTuple):
+    """What all parts have in common."""
+
+    feature_names: list[str]
+    terms: list[Term]
+    feature_definitions: Any
+
+
+@dataclass
+class FoldSelector:
+    """Takes from a part the events that train fold `fold`: all that are not its own."""
+
+    record: TrainingRecord
+    fold: int
+
+    def __call__(self, sample: Any) -> Batch:
+        weights = sample.weights
+        batch = Batch(as_matrix(sample.features)[0], weights.sm, weights.monomials)
+        if self.record.n_folds == 1:
+            return batch
+        rows = self.record.folds(batch.features, weights.event_ids) != self.fold
+        return Batch(*(array[rows] for array in batch))
+
+
+@dataclass
+class _Surveyor:
+    n_folds: int
+
+    def __call__(self, sample: Any) -> tuple[Header, TrainingRecord, list[Summary | None]] | None:
+        if not len(sample.weights):
+            return None
+        features, names = as_matrix(sample.features)
+        if not 0 < len(names) <= MAX_FEATURES:
+            raise InputError(f"expected 1 to {MAX_FEATURES} features, got {len(names)}")
+        if np.isinf(features).any():
+            row, column = np.argwhere(np.isinf(features))[0]
+            raise InputError(
+                f"feature {names[column]!r} is {features[row, column]}; a missing value is NaN",
+                row=int(row) + sample.first_row if isinstance(sample, _Rows) else None,
+            )
+        record = TrainingRecord.of(features, sample.weights.event_ids, self.n_folds)
+        batches = (FoldSelector(record, fold)(sample) for fold in range(self.n_folds))
+        summaries = [Summary.of(batch) if len(batch.weight) else None for batch in batches]
+        header = Header(list(names), sample.weights.terms, sample.feature_definitions)
+        return header, record, summaries
+
+
+def survey(shards: Shards, n_folds: int) -> tuple[Header, TrainingRecord, list[list[Summary]]]:
+    """Read every part once. Returns, for each fold, the summaries of its training events."""
+    found = [result for result in shards.survey(_Surveyor(n_folds)) if result]
+    if not found:
+        raise InputError("there are no events to train on")
+    headers, records, summaries = zip(*found, strict=True)
+    for header in headers:
+        for name, first, other in zip(Header._fields[:2], headers[0], header, strict=False):
+            if first != other:
+                raise InputError(f"the parts differ in their {name}: {first} and {other}")
+    if not headers[0].terms:
+        raise InputError("the events have no EFT weights, so there is no ratio to learn")
+    by_fold = [[summary for summary in fold if summary] for fold in zip(*summaries, strict=True)]
+    record = TrainingRecord.merge(records)
+    if not all(by_fold):
+        raise InputError(f"{record.n_events} events are too few, or too alike, for {n_folds} folds")
+    return headers[0], record, by_fold

@@ -1,0 +1,182 @@
+"""From a Boosted Information Tree's parameters and events to the model of each fold."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treelevel import polynomial
+from treelevel.eft.parts import FoldSelector, Header, survey
+from treelevel.eft.provenance import TrainingRecord
+from treelevel.errors import InputError
+from treelevel.model import Domain, Model, Program
+from treelevel.polynomial import Point, Term
+from treelevel.progress import progress
+from treelevel.trees import checkpoint
+from treelevel.trees.assembly import to_forest
+from treelevel.trees.binning import Encoding, Floats
+from treelevel.trees.booster import Booster, Settings, State
+from treelevel.trees.cluster import open_shards
+from treelevel.trees.shard import MAX_SLOPES, Part
+
+MAX_DEPTH = 12
+MAX_TREES = 100_000
+MAX_FOLDS = 20
+
+_LINEAR = {"auto": None, "linear": True, "constant": False}
+_LOSSES = ("squared-error", "cross-entropy")
+# The default depth leaves this many events in a leaf, and at most this many numbers in a tree.
+_LEAF_EVENTS = 600
+_TREE_NUMBERS = 80_000
+_DEPTHS = 4, 8
+
+
+class Fold(NamedTuple):
+    model: Model
+    linear: bool
+    sizes: list[int]
+    curves: dict[str, Floats]
+    importances: Floats
+
+
+def check_parameters(parameters: Mapping[str, Any]) -> None:
+    """Refuse a parameter of the wrong type or range."""
+    for name, least, most, optional in (
+        ("n_trees", 1, MAX_TREES, True),
+        ("max_depth", 0, MAX_DEPTH, True),
+        ("min_size", 1, 2**31, False),
+        ("n_folds", 1, MAX_FOLDS, False),
+        ("random_state", 0, 2**63, True),
+    ):
+        value = parameters[name]
+        if not (
+            (value is None and optional) or (isinstance(value, Integral) and least <= value <= most)
+        ):
+            raise InputError(f"{name} must be an integer from {least} to {most:,}, got {value!r}")
+    rate = parameters["learning_rate"]
+    if not (rate is None or (isinstance(rate, Real) and 0 < rate <= 1)):
+        raise InputError(f"learning_rate must be above 0 and at most 1, got {rate!r}")
+    for name, choices in (("leaves", tuple(_LINEAR)), ("loss", _LOSSES)):
+        if parameters[name] not in choices:
+            raise InputError(
+                f"{name} must be one of {', '.join(choices)}; got {parameters[name]!r}"
+            )
+
+
+def train(
+    parts: Sequence[Part],
+    parameters: Mapping[str, Any],
+    cluster: Any = None,
+    folder: Path | None = None,
+    base_points: Sequence[Point] | None = None,
+) -> tuple[Header, TrainingRecord, list[Fold]]:
+    """Fit every fold, with checkpoints in `folder`; given `base_points`, as published."""
+    check_parameters(parameters)
+    n_folds, n_trees, folds = parameters["n_folds"], parameters["n_trees"], []
+    with (
+        open_shards(parts, cluster, parameters["n_jobs"]) as shards,
+        progress("Boosting", n_trees and n_trees * n_folds, "trees") as bar,
+    ):
+        header, record, summaries = survey(shards, n_folds)
+        for fold in range(n_folds):
+            encoding = Encoding.of(summaries[fold])
+            settings = _settings(parameters, encoding, header.terms, base_points)
+            booster = Booster(shards, FoldSelector(record, fold), encoding, settings)
+            state = checkpoint.run(booster, folder and checkpoint_file(folder, fold), bar.update)
+            folds.append(_fold(booster, state, header))
+    return header, record, folds
+
+
+def checkpoint_file(folder: Path, fold: int) -> Path:
+    return folder / f"fold-{fold + 1}"
+
+
+def _settings(
+    parameters: Mapping[str, Any],
+    encoding: Encoding,
+    terms: Sequence[Term],
+    base_points: Sequence[Point] | None,
+) -> Settings:
+    linear, depth = _LINEAR[parameters["leaves"]], parameters["max_depth"]
+    if depth is None:
+        per_leaf = len(terms) * (1 if linear is False else 1 + min(len(encoding.edges), MAX_SLOPES))
+        n_leaves = min(encoding.n_events / _LEAF_EVENTS, _TREE_NUMBERS / per_leaf)
+        depth = np.clip(np.floor(np.log2(n_leaves)), *_DEPTHS)
+    cross_entropy = parameters["loss"] == "cross-entropy"
+    names, points = polynomial.coefficients_of(terms), None
+    if base_points is not None:
+        points = polynomial.monomial_matrix(
+            terms, names, polynomial.point_matrix(base_points, names)
+        )
+    elif cross_entropy:
+        points = polynomial.monomial_matrix(terms, names, _base_points(terms, names, encoding))
+    return Settings(
+        parameters["n_trees"],
+        int(depth),
+        int(parameters["min_size"]),
+        parameters["learning_rate"],
+        linear,
+        int(parameters["random_state"] or 0),
+        points,
+        cross_entropy,
+        plain=base_points is not None,
+    )
+
+
+def _base_points(terms: Sequence[Term], names: Sequence[str], encoding: Encoding) -> Floats:
+    """One point per term, in steps of each coefficient that change a weight by about a tenth."""
+    powers = np.array([[term.count(name) for name in names] for term in terms])
+    sizes = np.sqrt(encoding.mean**2 + encoding.variance)
+    steps = (0.1 / sizes) ** (1 / powers.sum(axis=1))
+    pure = powers == powers.sum(axis=1, keepdims=True)
+    own = np.where(pure, steps[:, None], np.inf).min(axis=0)
+    return np.asarray(powers * np.where(pure.any(axis=0), own, steps.min()))
+
+
+def _fold(booster: Booster, state: State, header: Header) -> Fold:
+    encoding, directions, sizes = booster.encoding, state.directions, booster.sizes(state)
+    edges, importances = encoding.edges, state.axis_gains[: booster.n_features].copy()
+    if directions is not None:
+        edges = np.vstack([edges, directions.edges])
+        shares = (directions.weights * encoding.width[directions.columns, None]) ** 2
+        shares /= shares.sum(axis=0)
+        importances[directions.columns] += shares @ state.axis_gains[booster.n_features :]
+
+    def axes(*x: Any) -> list[Any]:
+        if directions is None:
+            return list(x)
+        positions = [
+            np.clip((x[f] - (low + high) / 2) * (2 / (high - low)), -1.0, 1.0)
+            for f, (low, high) in zip(
+                directions.columns, encoding.ranges.T[directions.columns], strict=True
+            )
+        ]
+        lines = directions.weights.T
+        return [
+            *x,
+            *(sum(t * w for t, w in zip(positions, line, strict=True) if w) for line in lines),
+        ]
+
+    n = booster.n_features
+    model = Model(
+        Domain.unbounded(header.feature_names, allow_missing=True),
+        Program.trace(axes, n),
+        to_forest(
+            [record.stage for record in state.records], sizes, booster.offset, encoding, edges
+        ),
+        Program.select(n + booster.n_targets, start=n),
+        [polynomial.label(term) for term in header.terms],
+    )
+    unit = encoding.n_events * encoding.variance / encoding.spread**2
+    shares_of_events = {
+        "train": 1 - booster.validation_share,
+        "validation": booster.validation_share,
+    }
+    curves = {
+        name: np.cumsum(np.pad(changes, ((1, 0), (0, 0))), axis=0) / (unit * share)
+        for (name, share), changes in zip(shares_of_events.items(), state.changes, strict=False)
+        if share
+    }
+    return Fold(model, state.linear, sizes.tolist(), curves, importances / (importances.sum() or 1))

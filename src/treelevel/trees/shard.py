@@ -1,0 +1,234 @@
+"""Events in the form that boosting works on, and the sums that it asks of them.
+
+Growing a tree sees only such sums, so it cannot tell where the events are kept.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelevel.threads import resolve_jobs
+from treelevel.trees import histogram, leaves
+from treelevel.trees.binning import UNIT, Batch, Encoding, Floats, encode
+from treelevel.trees.histogram import Integers, Singles
+from treelevel.trees.lanes import LANES, padded, padded_zeros
+
+T = TypeVar("T")
+Part = Callable[[], Any]
+"""Reads some of the events, the same ones at every call."""
+
+SHARD_SIZE = 2**16
+"""Row numbers fit 16 bits, and a float32 sum over so few events keeps five digits."""
+
+MAX_SLOPES = LANES - 1
+_ROWS_AT_ONCE = 4096
+
+
+class Layout(NamedTuple):
+    """How parts become shards."""
+
+    select: Callable[[Any], Batch]
+    encoding: Encoding
+    offset: Floats
+    """The prediction before the first tree."""
+    linear: bool
+    validation_share: float
+    seed: int
+
+
+class Search(NamedTuple):
+    """What one tree looks at while it searches for splits."""
+
+    columns: Integers
+    """The features in its basis."""
+    on_targets: Singles
+    on_basis: Singles
+    slots: NDArray[np.uint32]
+    n_bins: int
+    share: float
+    """The share of the training events that it uses."""
+    position: float
+    """Where they start, between 0 and 1."""
+
+
+class Stage(NamedTuple):
+    """A finished tree, in the units of the shards."""
+
+    nodes: Integers
+    columns: Integers
+    centres: Singles
+    values: Singles
+    """(leaves, 1 + columns, 1 + targets)."""
+
+
+class Directions(NamedTuple):
+    """Further axes to split on: linear combinations of the positions of some features."""
+
+    columns: Integers
+    weights: Floats
+    """(columns, directions)."""
+    edges: Floats
+
+
+class Shard:
+    """Up to `SHARD_SIZE` shuffled events: those for training, then those for validation."""
+
+    def __init__(self, batch: Batch, layout: Layout, number: Sequence[int]) -> None:
+        encoding, n = layout.encoding, len(batch.weight)
+        order = np.random.default_rng([layout.seed, *number]).permutation(n)
+        self.n_train, self.n_features = n - int(layout.validation_share * n), len(encoding.edges)
+        ranges = encoding.ranges if layout.linear else None
+        self.codes, positions = encode(batch.features[order], encoding.edges, ranges)
+        self.residuals = padded_zeros(n, 1 + len(layout.offset))
+        for start in range(0, n, _ROWS_AT_ONCE):
+            rows, out = (array[start : start + _ROWS_AT_ONCE] for array in (order, self.residuals))
+            weight = batch.weight[rows, None].astype(float)
+            excess = (batch.targets[rows] - weight * layout.offset) / encoding.spread
+            out[:, : 1 + len(layout.offset)] = np.hstack([weight, excess]) / encoding.weight_unit
+        self.leaves = np.empty(n, np.uint16)
+        self.basis = np.zeros((len(positions), LANES), np.int16)
+        self.basis[:, 0] = 1
+        # With few features, the basis holds them all for good.
+        self.positions = positions if self.n_features > MAX_SLOPES else None
+        if self.positions is None:
+            self.basis[:, 1 : 1 + self.n_features] = positions
+        self.vectors = padded_zeros(0, 0, LANES)
+
+    def _select(self, columns: Integers) -> None:
+        if self.positions is not None and len(columns):
+            self.basis[:, 1:] = self.positions.take(columns, axis=1)
+
+    def extend(self, directions: Directions) -> tuple[()]:
+        """Append the codes of `directions` to those of the features."""
+        self._select(directions.columns)
+        positions = self.basis[:, 1 : 1 + len(directions.columns)] / UNIT
+        codes, _ = encode(np.einsum("nj,jd->nd", positions, directions.weights), directions.edges)
+        self.codes = np.hstack([self.codes[:, : self.n_features], codes])
+        return ()
+
+    def start(self, search: Search, root: Integers) -> tuple[Singles]:
+        """Begin a tree, and return the histograms of its root."""
+        self._select(search.columns)
+        size = math.ceil(search.share * self.n_train)
+        first = int(search.position * (self.n_train - size))
+        self.search, self.rows = search, slice(first, first + size)
+        if self.vectors.shape[:2] != (len(search.on_targets), size):
+            self.vectors = padded_zeros(len(search.on_targets), size, LANES)
+        rows = self.residuals[self.rows], self.basis[self.rows]
+        histogram.project(*rows, search.on_targets, search.on_basis, self.vectors)
+        self.order = np.arange(size, dtype=np.uint16)
+        self.spans = np.array([[0, size]], np.int32)
+        return self.descend(root, np.zeros(0, np.int32), np.zeros(1, np.int32))
+
+    def descend(self, nodes: Integers, parents: Integers, wanted: Integers) -> tuple[Singles]:
+        """Split `parents`, and return the histograms of the children `wanted`."""
+        known, self.spans = self.spans, np.empty((len(nodes), 2), np.int32)
+        self.spans[: len(known)] = known
+        slots = self.search.slots
+        out = padded_zeros(len(wanted), len(self.vectors), len(slots) * self.search.n_bins * LANES)
+        events = self.codes[self.rows], self.vectors, slots
+        histogram.split_and_fill(*events, nodes, parents, wanted, self.order, self.spans, out)
+        return (out,)
+
+    def locate(self, nodes: Integers) -> tuple[Singles]:
+        """Find every event's leaf, and return Σ|w|z over the training events in each."""
+        histogram.route(self.codes, nodes, self.leaves)
+        sums = padded_zeros(len(nodes) // 2 + 1, LANES)
+        if len(self.basis):
+            leaves.add_centres(self.residuals, self.basis, self.leaves[: self.n_train], sums)
+        return (sums,)
+
+    def moments(self, centres: Singles, n_basis: int) -> tuple[Singles, Singles, Singles]:
+        """The leaves' normal equations; a first axis separates training from validation."""
+        gram = padded_zeros(2, len(centres), n_basis + 1, LANES)
+        first, second = padded_zeros(2, 2, len(centres), n_basis, self.residuals.shape[1])
+        for use, rows in enumerate((slice(self.n_train), slice(self.n_train, None))):
+            events = self.residuals[rows], self.basis[rows], self.leaves[rows]
+            leaves.add_moments(*events, centres, gram[use], first[use], second[use])
+        return gram, first, second
+
+    def finish(self, centres: Singles, values: Singles) -> tuple[()]:
+        """Subtract from the residuals the polynomials of the leaves that `locate` found."""
+        leaves.subtract(self.residuals, self.basis, self.leaves, centres, values)
+        return ()
+
+    def replay(self, stage: Stage) -> tuple[()]:
+        """Subtract a tree that was grown without this shard."""
+        self._select(stage.columns)
+        histogram.route(self.codes, stage.nodes, self.leaves)
+        return self.finish(stage.centres, padded(stage.values))
+
+
+class Shards(Protocol):
+    """All the events of one fit, wherever they are."""
+
+    def survey(self, function: Callable[[Any], T]) -> list[T]:
+        """`function` of each part, in order."""
+
+    def load(self, layout: Layout) -> None:
+        """Read the parts into shards."""
+
+    def total(self, method: str, *arguments: Any) -> list[Floats]:
+        """Call a method of every `Shard`, and add up the results."""
+
+    def commit(self, stage: Stage, centres: Singles, values: Singles) -> None:
+        """End a tree with `Shard.finish`. Replaying `stage` has the same effect."""
+
+
+def add_up(results: Iterable[Sequence[NDArray[Any]]]) -> list[Floats]:
+    """Sum tuples of arrays in float64, in order, holding one tuple at a time."""
+    remaining = (result for result in results if len(result))
+    totals = [np.array(array, float) for array in next(remaining, ())]
+    for result in remaining:
+        for total, array in zip(totals, result, strict=True):
+            total += array
+    return totals
+
+
+def cut(n_events: int, multiple: int = 1) -> list[slice]:
+    """Equal runs of at most `SHARD_SIZE` rows; if several, a multiple of `multiple` of them."""
+    count = -(-n_events // SHARD_SIZE)
+    count += -count % multiple if count > 1 else 0
+    return [slice(n_events * i // count, n_events * (i + 1) // count) for i in range(count)]
+
+
+class LocalShards:
+    """Shards in this process, served by threads."""
+
+    def __init__(self, parts: dict[int, Part], n_jobs: int | None) -> None:
+        self.parts = parts
+        self.shards: list[Shard] = []
+        self._n_threads = resolve_jobs(n_jobs)
+        self._pool = ThreadPoolExecutor(self._n_threads)
+
+    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
+        threaded = self._n_threads > 1 and len(items) > 1
+        return self._pool.map(function, items) if threaded else map(function, items)
+
+    def survey(self, function: Callable[[Any], T]) -> list[T]:
+        return list(self._map(lambda part: function(part()), list(self.parts.values())))
+
+    def load(self, layout: Layout) -> None:
+        def read(number: int) -> list[Shard]:
+            batch = layout.select(self.parts[number]())
+            return [
+                Shard(Batch(*(array[rows] for array in batch)), layout, (number, index))
+                for index, rows in enumerate(cut(len(batch.weight)))
+            ]
+
+        self.shards = []
+        self.shards = [shard for group in self._map(read, list(self.parts)) for shard in group]
+
+    def total(self, method: str, *arguments: Any) -> list[Floats]:
+        return add_up(self._map(lambda shard: getattr(shard, method)(*arguments), self.shards))
+
+    def commit(self, stage: Stage, centres: Singles, values: Singles) -> None:
+        self.total("finish", centres, values)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self.shards = []
