@@ -56,7 +56,7 @@ def test_the_exact_stage_mends_a_model_that_vanishes_and_has_the_wrong_sign(
     toy, read_lhe, tmp_path
 ):
     exact = toy(lambda s, c: np.ones_like(s))
-    poor = toy(lambda s, c: np.where(s < 260, -1.0, 1.0) * (np.sin(40 * c) < 0.9))
+    poor = toy(lambda s, c: np.where(s < 260, -1.0, 1.0) * (s < 400))
     run = generate_events(poor, tmp_path / "a.lhe", 4000, exact=exact, precision=2e-3)
     assert run.n_negative == 0
     truth = EventGenerator(exact, precision=2e-3).cross_section()

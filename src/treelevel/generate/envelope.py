@@ -1,4 +1,4 @@
-"""A step function above |f| on the unit cube, from which trial points are drawn.
+"""A step function above a density f on the unit cube, from which trial points are drawn.
 
 vegas places the steps along each axis. A product of one-dimensional steps cannot follow
 correlations, so each cell of that grid then gets a height of its own.
@@ -44,7 +44,7 @@ class Envelope:
     def fit(
         cls, function: Callable[[Floats], Floats], dimension: int, rng: np.random.Generator
     ) -> Self:
-        """Bound |function|, which maps (dimension, n) points to n values."""
+        """Bound `function`, which maps (dimension, n) points to n values, none negative."""
         edges = _vegas_edges(function, _STEPS[dimension], rng)
         edges[0] = np.insert(edges[0], 1, edges[0][1] * _THRESHOLD_STEPS)
         # A smooth function is largest at a corner of most cells.
@@ -58,7 +58,7 @@ class Envelope:
             raise InputError("the cross section is zero everywhere inside the cuts")
         heights = np.maximum(heights, _FLOOR * np.mean(heights * volumes) / volumes)
         cells, cube = cls(edges, heights).draw(rng, _SEARCH_POINTS_PER_CELL * len(heights))
-        np.maximum.at(heights, cells, _sizes(function, cube))
+        np.maximum.at(heights, cells, _in_parts(function, cube))
         return cls(edges, _HEADROOM * heights)
 
     @cached_property
@@ -92,7 +92,7 @@ def _vegas_edges(
         grid.map(uniform, points, jacobian)
         # vegas would give each step an equal share of f, and leave the tails to one wide step.
         # The space between f and its bound is least with an equal share of √f.
-        training = abs(function(points.T)) * jacobian**2
+        training = function(points.T) * jacobian**2
         if training.any():
             grid.add_training_data(uniform, training / training.mean())
             grid.adapt(alpha=1.0)
@@ -102,12 +102,12 @@ def _vegas_edges(
 
 def _on_grid(function: Callable[[Floats], Floats], axes: list[Floats]) -> Floats:
     mesh = np.array(np.meshgrid(*axes, indexing="ij"))
-    return _sizes(function, mesh.reshape(len(axes), -1)).reshape(mesh.shape[1:])
+    return _in_parts(function, mesh.reshape(len(axes), -1)).reshape(mesh.shape[1:])
 
 
-def _sizes(function: Callable[[Floats], Floats], cube: Floats) -> Floats:
+def _in_parts(function: Callable[[Floats], Floats], cube: Floats) -> Floats:
     parts = np.split(cube, range(_POINTS_PER_CALL, cube.shape[1], _POINTS_PER_CALL), axis=1)
-    return abs(np.concatenate([function(part) for part in parts]))
+    return np.concatenate([function(part) for part in parts])
 
 
 def _volumes(edges: list[Floats]) -> Floats:

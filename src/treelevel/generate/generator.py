@@ -150,10 +150,10 @@ class EventGenerator:
 
             integrand = running(self._integrand.element)
             exact = running(self._exact) if self._exact else None
+            rng = np.random.default_rng(self._seed(_ENVELOPE_STREAM))
+            integrand = integrand.guarded(rng) if exact else integrand
             self._envelope = self._envelope or Envelope.fit(
-                lambda cube: integrand.finite(cube)[:, 0],
-                integrand.cube_map.dimension,
-                np.random.default_rng(self._seed(_ENVELOPE_STREAM)),
+                lambda cube: integrand.trial(cube)[1], integrand.cube_map.dimension, rng
             )
             yield Unweighter(
                 integrand, exact, self._envelope, self._seed(_TRIAL_STREAM), self._n_jobs

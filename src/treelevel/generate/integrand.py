@@ -1,6 +1,7 @@
 """The hadronic cross section as a function on the unit cube."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from treelevel.generate.scales import Scale
 from treelevel.pdf import PB_PER_INVERSE_GEV2, PartonDensities
 
 Floats = NDArray[np.float64]
+
+_LEAST_SHARE = 0.05
+_POINTS_FOR_MEAN = 16384
 
 
 @dataclass(frozen=True)
@@ -33,26 +37,46 @@ class Integrand:
     factorization_scale: Scale
     renormalization_scale: Scale
     fixed_alpha_s: float | None
+    least_m2: float = 0.0
 
     def __call__(self, cube: Floats) -> Floats:
         """The (n, columns) values at the columns of `cube`, (dimension, n)."""
-        points, process = self.cube_map(cube), self.element.process
-        factor = PB_PER_INVERSE_GEV2 * len(set(process.initial)) * points.measure
-        factor *= self.alpha_s(points) ** process.alpha_s_power
+        points = self.cube_map(cube)
+        return self._values(points, self._flux(points))
+
+    def trial(self, cube: Floats) -> tuple[Floats, Floats]:
+        """The values, and the density with which the first stage should accept each point."""
+        points = self.cube_map(cube)
+        flux = self._flux(points)
+        values = self._values(points, flux)
+        if not np.isfinite(values).all():
+            row = np.argmin(np.isfinite(values).all(axis=1))
+            point = [float(variable[row]) for variable in points.variables]
+            raise InputError(f"|M|² is not finite at (sqrt_s, cos_theta, ...) = {point}")
+        return values, np.maximum(abs(values[:, 0]), self.least_m2 * abs(flux))
+
+    def guarded(self, rng: np.random.Generator) -> Self:
+        """This integrand, accepting points as if |M|² never fell below a share of its mean.
+
+        An exact second stage then also sees the places where the model is wrongly small.
+        """
+        cube = rng.random((self.cube_map.dimension, _POINTS_FOR_MEAN))
+        total, flux = self.trial(cube)[1].sum(), abs(self._flux(self.cube_map(cube))).sum()
+        return replace(self, least_m2=_LEAST_SHARE * total / flux if total else 0.0)
+
+    def _values(self, points: Collisions, flux: Floats) -> Floats:
+        return (self.element(points.variables) * flux[:, None]) @ self.projection
+
+    def _flux(self, points: Collisions) -> Floats:
+        """All factors but the matrix element."""
+        process = self.element.process
+        flux = PB_PER_INVERSE_GEV2 * len(set(process.initial)) * points.measure
+        flux *= self.alpha_s(points) ** process.alpha_s_power
         scale = self._in_grid(self.factorization_scale, points)
         fraction, boost = points.sqrt_s / self.cube_map.energy, np.exp(points.rapidity)
         for parton, x in zip(process.initial, (fraction * boost, fraction / boost), strict=True):
-            factor *= self.pdf.xf([parton], np.minimum(x, 1.0), scale)[:, 0]
-        return (self.element(points.variables) * factor[:, None]) @ self.projection
-
-    def finite(self, cube: Floats) -> Floats:
-        """The same, but a point without a finite value is an error."""
-        values = self(cube)
-        if not np.isfinite(values).all():
-            column = np.argmin(np.isfinite(values).all(axis=1))
-            point = [float(v[column]) for v in self.cube_map(cube).variables]
-            raise InputError(f"|M|² is not finite at (sqrt_s, cos_theta, ...) = {point}")
-        return values
+            flux *= self.pdf.xf([parton], np.minimum(x, 1.0), scale)[:, 0]
+        return flux
 
     def alpha_s(self, points: Collisions) -> Floats:
         """The strong coupling of each point, or one value for all."""

@@ -27,9 +27,6 @@ _MOST_INTEGRATION_TRIALS = 2**26
 _SMALLEST_EFFICIENCY = 1e-5
 
 PILOT_TRIALS = 1024
-# With a second stage, the first one keeps at least this share of the points anywhere. The exact
-# amplitude then also has its say where the surrogate wrongly vanishes or changes sign.
-_LEAST_PROBABILITY = 0.02
 _EXACT_HEADROOM = 1.001
 _MOST_FAILURES = 0.01
 
@@ -151,8 +148,8 @@ class Unweighter:
         rng = np.random.default_rng(seed)
         cells, cube = self.envelope.draw(rng, count)
         heights = self.envelope.heights[cells]
-        weights = self.integrand.finite(cube) / heights[:, None]
-        probability = np.clip(abs(weights[:, 0]), _LEAST_PROBABILITY if self.exact else 0.0, 1.0)
+        values, density = self.integrand.trial(cube)
+        weights, probability = values / heights[:, None], np.minimum(density / heights, 1.0)
         kept = np.flatnonzero(rng.random(count) < probability)
         probability = probability[kept]
         return weights[:, 0], _Candidates(
