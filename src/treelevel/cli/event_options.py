@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from treelevel.cli.assignments import parse_settings
 from treelevel.cli.options import split_names
 from treelevel.errors import InputError
 from treelevel.events.options import ReadOptions
@@ -39,11 +40,7 @@ def _named(texts: list[str]) -> dict[str, str]:
 
 
 def _numbers(text: str) -> dict[str, float]:
-    try:
-        pairs = (item.split("=") for item in split_names(text))
-        return {name.strip(): float(value) for name, value in pairs}
-    except ValueError:
-        raise InputError(f"expected NAME=NUMBER,NAME=NUMBER...; got {text!r}") from None
+    return parse_settings(split_names(text), "the entry")
 
 
 def _option(kind: Any, flags: str, metavar: str, text: str, convert: Any = None) -> tuple[Any, Any]:

@@ -14,9 +14,18 @@ from treelevel.events.objects import Objects, from_pt_eta_phi, padded
 from treelevel.events.source import Content, StoredWeights
 from treelevel.events.stores import Column, Reader
 
-ID_COLUMN = "event_id"
+# A stored hash comes in halves, which survive a table of floats.
+HASH_COLUMNS = ("hash_high", "hash_low")
 MAX_OBJECTS = 10_000
-_EVENT_NUMBERS = ("run", "luminosityblock", "lumi", "event", "event_number", "eventnumber")
+_EVENT_NUMBERS = (
+    "run",
+    "luminosityblock",
+    "lumi",
+    "event",
+    "event_number",
+    "eventnumber",
+    "event_id",
+)
 _RECONSTRUCTED = ("Electron", "Muon", "Jet")
 _PARTICLES = ("LHEPart", "particles", "Particle", "GenPart")
 _ALIASES = {
@@ -29,7 +38,7 @@ _ALIASES = {
 # Weights, bookkeeping, and what only a generator knows.
 _NO_FEATURE = re.compile(
     r"weight|wgt|^w$|^eft_|^n?p_c|^n?eftfit|^n?wcnames|xsec|cross_?section|^selected$|^index$|"
-    rf"^unnamed|^({'|'.join((ID_COLUMN, *_EVENT_NUMBERS))})$|(?-i:^n?[gG]en[A-Z])|^n?lhe|"
+    rf"^unnamed|^({'|'.join((*HASH_COLUMNS, *_EVENT_NUMBERS))})$|(?-i:^n?[gG]en[A-Z])|^n?lhe|"
     r"(^|_)(truth|true|gen|parton|nu\d?|neutrino\d?|spin|helicity|pdg_?id|flavou?r|x[12])(_|$)",
     re.IGNORECASE,
 )
@@ -90,8 +99,9 @@ class Branches:
 
     def event_ids(self, stored: Callable[[], StoredWeights]) -> np.ndarray:
         """Hashes of what an event shares with its varied copies, as far as the file has that."""
-        if ID_COLUMN in self.names:
-            return self.column(ID_COLUMN).values.astype(np.uint64)
+        if set(HASH_COLUMNS) <= set(self.names):
+            high, low = (self._first(name).astype(np.uint64) for name in HASH_COLUMNS)
+            return high << np.uint64(32) | low
         if particles := self._particles():
             present = particles.present
             return hash_groups(hash_rows(particles.p4[:3, present].T), present.sum(axis=1))
@@ -115,6 +125,8 @@ class Branches:
         names = [
             n for n in self.names if n not in self._weight_columns and not _NO_FEATURE.search(n)
         ]
+        # pandas saves its index as a first column without a name, which is read as "1".
+        names = names[1:] if names[:1] == ["1"] and "2" not in self.names else names
         return [name for name in names if self._read(name).counts is None]
 
     def _stored(self, name: str) -> Value | None:

@@ -22,7 +22,7 @@ Named = dict[str, str]
 
 def default_features(counts: Mapping[str, int], has_met: bool) -> tuple[Named, Named]:
     """Objects and features, as expressions, for events with up to `counts` of each collection."""
-    objects: Named = {}
+    objects: Named = {"forward": "where(visible.pz < -0.001, -1, 1)"}
     features: Named = {"m_all": "visible.mass", "y_all": "abs(visible.rapidity)"}
     features["pt_all"] = "visible.pt"
     labels = []
@@ -35,7 +35,7 @@ def default_features(counts: Mapping[str, int], has_met: bool) -> tuple[Named, N
             features[f"pt_{name}"] = f"{name}.pt"
             # The beams are alike, so only the direction relative to the event's boost matters.
             kind, angle = ("y", "rapidity") if massive else ("eta", "eta")
-            features[f"{kind}_{name}"] = f"{name}.{angle} * where(visible.pz < -0.001, -1, 1)"
+            features[f"{kind}_{name}"] = f"{name}.{angle} * forward"
     bosons = [name for name in labels if name[:-1] not in ("l", "j")]
     if has_met:
         features["pt_miss"] = "met.pt"

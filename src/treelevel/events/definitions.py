@@ -88,11 +88,13 @@ class Definitions:
             return replace(stated, features={n: _column(n) for n in content.plain_columns()})
         scope = Scope(content, stated)
 
-        def common(test: str) -> bool:
-            return bool(scope.test(test, "default features").mean() >= _RAREST_OBJECT)
+        def common(text: str) -> float:
+            """A value that is reached in enough events."""
+            values = np.sort(np.nan_to_num(scope.number(text, "default features")))
+            return float(values[int(len(values) * (1 - _RAREST_OBJECT))])
 
-        counts = {k: sum(common(f"count({k}) > {n}") for n in range(4)) for k in detector.KINDS}
-        objects, features = default_features(counts, common("met.pt > 0.1"))
+        counts = {kind: int(common(f"count({kind})")) for kind in detector.KINDS}
+        objects, features = default_features(counts, has_met=common("met.pt") > 0.1)
         # The user's objects come first, so that a tighter `jets` applies to the defaults too.
         if clash := set(self.objects) & set(objects):
             raise InputError(f"the default features use the name {min(clash)!r}; choose another")
@@ -191,14 +193,14 @@ def _listed(text: str) -> str:
 
 
 def _informative(definitions: Definitions, values: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """Without the features that are constant or repeat another, up to rounding."""
-    kept: dict[str, str] = {}
-    for name, text in definitions.features.items():
-        column = values[name]
-        finite = column[np.isfinite(column)]
-        constant = len(finite) == 0 or (len(finite) == len(column) and np.ptp(finite) < 1e-3)
-        repeats = any(np.allclose(column, values[other], 1e-6, 1e-6, True) for other in kept)
-        needed = name == "m_all" or any(name in other for other in definitions.features.values())
-        if needed or len(column) < 10 or not (constant or repeats):
+    """Without the features that are constant or repeat another, up to single precision."""
+    # A missing value counts as one more value, far from all others.
+    table = np.nan_to_num(np.stack(list(values.values())), nan=1e30, posinf=1e30, neginf=1e30)
+    formulas = " ".join(definitions.features.values())
+    kept = {}
+    for row, (name, text) in enumerate(definitions.features.items()):
+        repeats = (np.abs(table[:row] - table[row]) < 1e-3 * (1 + np.abs(table[row]))).all(axis=1)
+        idle = table.shape[1] >= 10 and (np.ptp(table[row]) < 0.05 or repeats.any())
+        if not idle or name == "m_all" or name in formulas:
             kept[name] = text
     return kept

@@ -29,6 +29,7 @@ MAX_LENGTH = 2000
 
 Lookup = Callable[[str], Value]
 
+_SIGNATURES = {name: inspect.signature(function) for name, function in FUNCTIONS.items()}
 _ARITHMETIC = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -165,7 +166,7 @@ def _call(name: str, arguments: list[ast.expr], lookup: Lookup) -> Value:
     if name not in FUNCTIONS:
         raise InputError(f"unknown function {name!r}; there are {', '.join(FUNCTIONS)}")
     try:
-        inspect.signature(FUNCTIONS[name]).bind(*arguments)
+        _SIGNATURES[name].bind(*arguments)
     except TypeError as error:
         raise InputError(f"{name}(): {error}") from None
     return FUNCTIONS[name](*(_value(argument, lookup) for argument in arguments))

@@ -6,6 +6,7 @@ A value is a number, an array of (events,) or (events, slots), or `Objects`. Tru
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,17 @@ def aligned(*values: Value) -> list[np.ndarray]:
     """The values' arrays, with per-event ones spread over the slots of any collection."""
     arrays = [value.p4 if isinstance(value, Objects) else value for value in values]
     ranks = [a.ndim - isinstance(v, Objects) for a, v in zip(arrays, values, strict=True)]
-    widths = {a.shape[-1] for a, rank in zip(arrays, ranks, strict=True) if rank == 2}
-    if not widths:
+    if 2 not in ranks:
         return arrays
-    if len(widths) > 1:
-        raise InputError("two collections cannot be paired; pick single objects, as in jets[0]")
+    # Slot by slot, a lepton would silently be paired with the jet of the same rank.
+    filled = [
+        (v.present if isinstance(v, Objects) else ~np.isnan(v), isinstance(v, Objects))
+        for v, rank in zip(values, ranks, strict=True)
+        if rank == 2
+    ]
+    for (a, _), (b, is_collection) in permutations(filled, 2):
+        if a.shape != b.shape or (is_collection and np.any(a & ~b)):
+            raise InputError("two collections cannot be paired; pick single objects, as in jets[0]")
     return [a[..., None] if rank == 1 else a for a, rank in zip(arrays, ranks, strict=True)]
 
 

@@ -3,13 +3,12 @@
 import re
 import sys
 from collections.abc import Generator, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from treelevel.errors import InputError
-from treelevel.events import cards, detector, lhe_scan, points
+from treelevel.events import cards, detector, points
 from treelevel.events.identity import hash_groups, hash_rows
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import (
@@ -20,7 +19,13 @@ from treelevel.events.lhe_header import (
     read_header,
     read_until,
 )
-from treelevel.events.lhe_scan import EVENT_FIELDS, PARTICLE_FIELDS, Stop
+from treelevel.events.lhe_records import (
+    MAX_EVENT_BYTES,
+    PARTICLE_COLUMNS,
+    Records,
+    batched,
+    read_records,
+)
 from treelevel.events.objects import Objects, padded
 from treelevel.events.options import ReadOptions
 from treelevel.events.source import (
@@ -35,23 +40,8 @@ from treelevel.events.source import (
     relative,
 )
 
-MAX_EVENT_BYTES = 16 * 2**20  # also the longest line
-BLOCK_BYTES = 8 * 2**20
-_PROBE_BYTES = 2**19
-_PADDING = b"\n" * 16
-_PARTICLE_COLUMNS = {"pdg_id": 0, "status": 1, "spin": 12}
-
-_FAULTS = {
-    Stop.BAD_EVENT_LINE: f"expected 6 numbers, for 1 to {lhe_scan.MAX_PARTICLES} particles",
-    Stop.BAD_PARTICLE_LINE: "expected a particle line of 13 finite numbers",
-    Stop.EXTRA_PARTICLE: "has more particle lines than its first line states",
-    Stop.BAD_WEIGHT: "a weight is not a finite number",
-    Stop.UNKNOWN_WEIGHT: "has a weight that the first event lacks",
-    Stop.REPEATED_WEIGHT: "has one weight twice",
-    Stop.UNCLOSED_EVENT: "ends without </event>",
-    Stop.UNOPENED_EVENT: "begins without <event>",
-    Stop.EVENT_GROUP: "groups of correlated events (<eventgroup>) are not supported",
-}
+BLOCK_BYTES = 2**19
+_CHUNK_NUMBERS = 2**19
 
 
 class LHEFile(Source):
@@ -77,7 +67,12 @@ class LHEFile(Source):
         return [Span(0, sys.maxsize)]  # gzip cannot be entered in the middle
 
     def chunks(self, span: Span) -> Generator[Chunk, None, None]:
-        return self._chunks(_PROBE_BYTES if span == PROBE else BLOCK_BYTES)
+        ids = [tag.id for tag in self._tags]
+        stream = read_records(self._blocks(BLOCK_BYTES), ids, self._positional, self._counts_trials)
+        first = 0
+        for records in stream if span == PROBE else batched(stream, _CHUNK_NUMBERS):
+            yield self._chunk(first, records)
+            first += len(records.counts)
 
     def normalization(self, totals: Totals) -> Normalization:
         count, stated = totals.events, self._cross_section
@@ -159,94 +154,30 @@ class LHEFile(Source):
         ]
         return [*required, *(WeightTag(name) for name in present if name not in declared)], False
 
-    def _chunks(self, block_bytes: int) -> Generator[Chunk, None, None]:
-        keys = np.array([lhe_scan.id_key(tag.id) for tag in self._tags], dtype=np.int64)
-        columns = np.argsort(keys)
-        first, rest, ended = 0, b"", False
-        blocks = self._blocks(block_bytes)
-        while not ended:
-            block = next(blocks, None)
-            # The kernel sees whole lines, and may look a few bytes past them.
-            text = b"".join([rest, block or b"", _PADDING])
-            length = len(text) - len(_PADDING)
-            end = text.rfind(b"\n", 0, length) + 1 if block else length + 1
-            capacity = end // (2 * (EVENT_FIELDS + PARTICLE_FIELDS + len(keys))) + 2
-            events = np.empty((capacity, EVENT_FIELDS))
-            particles = np.empty((end // (2 * PARTICLE_FIELDS) + 2, PARTICLE_FIELDS))
-            weights = np.empty((capacity, len(keys)))
-            stop, n_events, n_particles, consumed, place = lhe_scan.scan(
-                np.frombuffer(text, np.uint8), end, keys[columns], columns,
-                self._positional, events, particles, weights,
-            )  # fmt: skip
-            where = f"{self.name}, event {first + n_events + 1}"
-            rest, ended = text[consumed:length], stop == Stop.END_OF_EVENTS
-            if not (ended or block) and (stop == Stop.NEEDS_MORE or b"</event" not in text[place:]):
-                raise InputError(f"{where}: the file is truncated; it lacks </LesHouchesEvents>")
-            if stop > Stop.END_OF_EVENTS:
-                raise InputError(
-                    f"{where}: {self._fault(Stop(stop), text, place, weights[n_events])}"
-                )
-            if len(rest) > MAX_EVENT_BYTES and not ended:
-                raise InputError(f"{where}: is over the limit of {MAX_EVENT_BYTES >> 20} MiB")
-            if ended:
-                self._check_end(rest, blocks, first + n_events)
-            if n_events:
-                trials = self._trials(text[:consumed]) if self._counts_trials else 0.0
-                yield self._chunk(
-                    first, events[:n_events], particles[:n_particles], weights[:n_events], trials
-                )
-            first += n_events
-
-    def _check_end(self, rest: bytes, blocks: Iterator[bytes], n_events: int) -> None:
-        if not n_events:
-            raise InputError(f"{self.name}: has no events")
-        # Reading on also makes gzip verify its checksum.
-        if any(re.search(rb"<event[\s>]", block) for block in chain([rest], blocks)):
-            raise InputError(
-                f"{self.name}: more events follow </LesHouchesEvents> after event {n_events}; "
-                "give the files one by one instead of concatenated"
-            )
-
-    def _fault(self, stop: Stop, text: bytes, place: int, weights: np.ndarray) -> str:
-        if stop == Stop.MISSING_WEIGHT:
-            missing = np.flatnonzero(np.isnan(weights))
-            found = f"has {len(weights) - len(missing)} of {len(weights)} weights"
-            return f"{found}; weight {self._tags[missing[0]].id!r} is missing"
-        start = max(text.rfind(b"\n", 0, place) + 1, place - 60)
-        line = text[start : start + 200].partition(b"\n")[0]
-        return f"{_FAULTS[stop]}: {' '.join(line.decode('latin-1').split())!r}"
-
-    @staticmethod
-    def _trials(text: bytes) -> float:
-        return sum(map(float, re.findall(rb"""\btrials\s*=\s*['"]\s*(\d{1,18})""", text)))
-
-    def _chunk(
-        self, first: int, events: np.ndarray, rows: np.ndarray, weights: np.ndarray, trials: float
-    ) -> Chunk:
-        counts, nominal = events[:, 0].astype(np.int64), events[:, 2].copy()
+    def _chunk(self, first: int, records: Records) -> Chunk:
+        counts, nominal, particles, weights, trials = records
 
         def field(name: str) -> np.ndarray:
-            if name not in _PARTICLE_COLUMNS:
+            if name not in PARTICLE_COLUMNS:
                 raise InputError(
-                    f"LHE particles have no attribute {name!r}; they have charge, "
-                    f"{', '.join(_PARTICLE_COLUMNS)} and those of four-vectors"
+                    f"LHE particles have no attribute {name!r}; they have charge, pdg_id, status, "
+                    "spin and those of four-vectors"
                 )
-            return padded(rows[:, _PARTICLE_COLUMNS[name]], counts)
-
-        def stored_weights() -> StoredWeights:
-            variations = self._catalogue.variations
-            factors = relative(weights[:, list(variations.values())], nominal)
-            eft = weights.take(self._catalogue.eft, axis=1)
-            return StoredWeights(
-                nominal, eft, None, dict(zip(variations, factors, strict=True)), trials
-            )
+            return padded(particles[list(PARTICLE_COLUMNS).index(name)], counts)
 
         def collections(smearing: Mapping[str, float]) -> detector.Collections:
-            return detector.from_particles(
-                Objects(padded(rows[:, 6:10].T, counts), field), smearing
+            return detector.from_particles(Objects(padded(particles[:4], counts), field), smearing)
+
+        def stored_weights() -> StoredWeights:
+            positions = self._catalogue.variations
+            factors = relative(weights[list(positions.values())].T, nominal)
+            variations = dict(zip(positions, factors, strict=True))
+            return StoredWeights(
+                nominal, weights[self._catalogue.eft].T, None, variations, trials.sum()
             )
 
+        def event_ids() -> np.ndarray:
+            return hash_groups(hash_rows(particles[:3].T), counts)
+
         content = Content(len(counts), collections, generator_level=True)
-        return Chunk(
-            first, content, stored_weights, lambda: hash_groups(hash_rows(rows[:, 6:9]), counts)
-        )
+        return Chunk(first, content, stored_weights, event_ids)

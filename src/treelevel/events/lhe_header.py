@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from isal import igzip, isal_zlib
+
 from treelevel.errors import InputError
 from treelevel.events import cards
 
@@ -20,7 +22,7 @@ MAX_WEIGHTS = 20_000
 MAX_EXPANSION = 200
 _EXPANSION_ALLOWANCE = 128 * 2**20
 
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
+_DAMAGE = (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _WEIGHT_TAG = re.compile(r"<(/?weightgroup|weightinfo|weight)(?=[\s>/])([^<>]*)>([^<]*)", re.I)
 _ATTRIBUTE = re.compile(r"""\b(\w{1,40})\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"'/]+))""")
@@ -51,7 +53,7 @@ class Header:
 def read_blocks(path: Path, size: int) -> Iterator[bytes]:
     """The bytes of a plain or gzipped LHE file."""
     with path.open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        stream = igzip.IGzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         total = 0
         try:
             while block := stream.read(size):

@@ -28,6 +28,9 @@ class Stop(IntEnum):
     EVENT_GROUP = 11
 
 
+# Nothing here allocates, and counting references to the text would take a third of the time.
+_kernel = kernel(_nrt=False, forceinline=True)
+
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
 _SPACE, _NEWLINE, _OPEN, _CLOSE, _HASH = b" \n<>#"
 _PLUS, _MINUS, _POINT, _ZERO, _NINE, _EQUALS = b"+-.09="
@@ -49,7 +52,21 @@ _EVENT, _END_EVENT, _GROUP = id_key("event"), id_key("/event"), id_key("eventgro
 _WGT, _WEIGHTS, _END_FILE = id_key("wgt"), id_key("weights"), id_key("/LesHouchesEvents")
 
 
-@kernel
+@_kernel
+def _digits(text: np.ndarray, at: int, mantissa: int) -> tuple[int, int, int]:
+    """The end of a run of digits, the mantissa with them appended, and how many did not fit."""
+    dropped = 0
+    # An unsigned index spares the test for a negative one.
+    while np.uint8(text[np.uint64(at)] - _ZERO) < 10:
+        if mantissa < 10**17:
+            mantissa = mantissa * 10 + (text[np.uint64(at)] - _ZERO)
+        else:
+            dropped += 1
+        at += 1
+    return at, mantissa, dropped
+
+
+@_kernel
 def _number(text: np.ndarray, at: int) -> tuple[float, int]:
     """The number after any blanks on this line, and its end. NaN if there is none."""
     while text[at] <= _SPACE and text[at] != _NEWLINE:
@@ -57,21 +74,15 @@ def _number(text: np.ndarray, at: int) -> tuple[float, int]:
     negative = text[at] == _MINUS
     if negative or text[at] == _PLUS:
         at += 1
-    mantissa, exponent, digits, fraction = 0, 0, 0, 0
-    while True:
-        byte = text[at]
-        if _ZERO <= byte <= _NINE:
-            digits += 1
-            if mantissa < 10**17:
-                mantissa = mantissa * 10 + (byte - _ZERO)
-                exponent -= fraction
-            else:
-                exponent += 1 - fraction
-        elif byte == _POINT and not fraction:
-            fraction = 1
-        else:
-            break
-        at += 1
+    start = at
+    at, mantissa, exponent = _digits(text, at, np.int64(0))
+    digits = at - start
+    if text[at] == _POINT:
+        start = at + 1
+        at, mantissa, dropped = _digits(text, start, mantissa)
+        digits += at - start
+        exponent -= at - start - dropped
+    byte = text[at]
     lettered = byte | _LOWER_CASE == _E or byte | _LOWER_CASE == _D
     # Fortran leaves the letter out of three-digit exponents: 0.1-100.
     if lettered or byte in (_MINUS, _PLUS):
@@ -95,7 +106,7 @@ def _number(text: np.ndarray, at: int) -> tuple[float, int]:
     return (-value if negative else value), at
 
 
-@kernel
+@_kernel
 def _skip(text: np.ndarray, at: int, end: int) -> int:
     """The next byte that is neither blank nor in a comment, or `end`."""
     while at < end:
@@ -112,9 +123,11 @@ def _skip(text: np.ndarray, at: int, end: int) -> int:
     return end
 
 
-@kernel
-def _line(text: np.ndarray, at: int, values: np.ndarray, row: int) -> int:
+@_kernel
+def _line(text: np.ndarray, at: int, end: int, values: np.ndarray, row: int) -> int:
     """Fill a row from the line at `at` and return its end; or −1 if it holds something else."""
+    if at >= end:
+        return -1
     for column in range(values.shape[1]):
         values[row, column], at = _number(text, at)
         if np.isnan(values[row, column]):
@@ -124,7 +137,7 @@ def _line(text: np.ndarray, at: int, values: np.ndarray, row: int) -> int:
     return at if text[at] in (_NEWLINE, _OPEN, _HASH) else -1
 
 
-@kernel
+@_kernel
 def _tag(text: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """The keys of the next tag's name and id, and the byte after it. Name 0: there is none."""
     at = _skip(text, at, end)
@@ -159,7 +172,7 @@ def _tag(text: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     return name, key, at + (text[at] == _CLOSE)
 
 
-@kernel
+@_kernel
 def _column(keys: np.ndarray, columns: np.ndarray, key: int) -> int:
     """The column of a weight, by bisection in the sorted keys; −1 for an unknown id."""
     low, high = 0, len(keys)
@@ -172,7 +185,7 @@ def _column(keys: np.ndarray, columns: np.ndarray, key: int) -> int:
     return columns[low] if low < len(keys) and keys[low] == key else -1
 
 
-@kernel
+@_kernel
 def scan(
     text: np.ndarray,
     end: int,
@@ -206,20 +219,20 @@ def scan(
 
         fault, count = 0, 0
         start = _skip(text, at, end)
-        at = _line(text, start, events, n_events)
+        at = _line(text, start, end, events, n_events)
         if at < 0 or not 1 <= events[n_events, 0] <= MAX_PARTICLES:
             fault = Stop.BAD_EVENT_LINE.value
         else:
             count = int(events[n_events, 0])
         for row in range(n_particles, n_particles + count):
             start = _skip(text, at, end)
-            at = _line(text, start, particles, row)
+            at = _line(text, start, end, particles, row)
             if at < 0:
                 fault = Stop.BAD_PARTICLE_LINE.value
                 break
         if not fault:
             start = _skip(text, at, end)
-            if _line(text, start, particles, n_particles + count) >= 0:
+            if _line(text, start, end, particles, n_particles + count) >= 0:
                 fault = Stop.EXTRA_PARTICLE.value
 
         filled = 0

@@ -57,15 +57,20 @@ class Objects:
     def arranged(self, keep: np.ndarray, key: np.ndarray | None = None) -> "Objects":
         """The objects where `keep` holds, moved to the front, by decreasing `key` if given."""
         keep = keep & self.present
+        if not keep.any():
+            return self.slots(slice(0))
         rank = ~keep if key is None else np.where(keep, np.nan_to_num(-key, nan=1e300), np.inf)
-        width = max(int(keep.sum(axis=1).max(initial=0)), 1)
+        width = int(np.count_nonzero(keep, axis=1).max())
         order = np.argsort(rank, axis=1, kind="stable")[:, :width]
         flat = order + keep.shape[1] * np.arange(len(keep))[:, None]
         empty = ~keep.ravel()[flat]
+        has_gaps = empty.any()
 
         def pick(values: np.ndarray) -> np.ndarray:
             picked = values.reshape(*values.shape[:-2], -1).take(flat, axis=-1)
-            return np.where(empty, np.nan, picked)
+            if has_gaps:
+                np.copyto(picked, np.nan, where=empty)
+            return picked
 
         return Objects(pick(self.p4), lambda name: pick(self.field(name)))
 
@@ -75,7 +80,7 @@ class Objects:
 
     def total(self) -> "Objects":
         """The sum over a collection; zero where it is empty."""
-        return Objects(np.nansum(self.p4, axis=2))
+        return Objects(sum(np.where(self.present, self.p4, 0).transpose(2, 0, 1)))
 
 
 def join(parts: Sequence[Objects]) -> Objects:
@@ -93,8 +98,15 @@ def join(parts: Sequence[Objects]) -> Objects:
 def padded(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Runs of `counts` values along the last axis as rows, filled up with NaN."""
     width = max(int(counts.max(initial=0)), 1)
-    rows = np.full((*values.shape[:-1], len(counts), width), np.nan)
-    rows[..., np.arange(width) < counts[:, None]] = values
+    shape = (*values.shape[:-1], len(counts), width)
+    if values.shape[-1] == len(counts) * width:
+        return values.reshape(shape).astype(np.float64, copy=False)
+    rows = np.full(shape, np.nan)
+    filled = np.flatnonzero(np.arange(width) < counts[:, None])
+    for source, target in zip(
+        np.atleast_2d(values), rows.reshape(-1, len(counts) * width), strict=True
+    ):
+        target[filled] = source
     return rows
 
 

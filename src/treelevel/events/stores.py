@@ -80,11 +80,7 @@ class TextStore(Store):
     def open(self, start: int, stop: int) -> Iterator[Reader]:
         def read(name: str) -> Column:
             if name not in self._columns:
-                stored = self._table.frame[name].to_numpy()
-                exact = stored.dtype.kind in "iu"  # ids have more digits than a float
-                self._columns[name] = (
-                    stored if exact else self._table.numbers([name], allow_missing=True)[:, 0]
-                )
+                self._columns[name] = self._table.numbers([name], allow_missing=True)[:, 0]
             return Column(self._columns[name][start:stop])
 
         yield read

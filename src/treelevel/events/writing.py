@@ -1,7 +1,9 @@
 """Save a sample's features and polynomial weights as a flat table that `read_events` reads back."""
 
+import numpy as np
+
 from treelevel.errors import InputError
-from treelevel.events.branches import ID_COLUMN
+from treelevel.events.branches import HASH_COLUMNS
 from treelevel.events.conventions import TERM_PREFIX, VARIATION_PREFIX, weight_id
 from treelevel.events.sample import Sample
 from treelevel.files import PathLike
@@ -11,7 +13,8 @@ from treelevel.tables import write_table
 def write_events(path: PathLike, sample: Sample) -> None:
     """Write features, event ids, and the EFT, scale and PDF weights to ROOT, Parquet or CSV."""
     weights = sample.weights
-    columns = {ID_COLUMN: sample.event_ids, "weight": weights.sm}
+    halves = (half.astype(np.uint32) for half in np.divmod(sample.event_ids, np.uint64(2**32)))
+    columns = {**dict(zip(HASH_COLUMNS, halves, strict=True)), "weight": weights.sm}
     for term, values in zip(weights.terms, weights.monomials.T, strict=True):
         columns[TERM_PREFIX + "__".join(term)] = values
     for name, factors in sample.variations.items():
