@@ -8,7 +8,7 @@ import os
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -59,14 +59,24 @@ def _calls(
     return 1e9 * seconds / len(X), out
 
 
-def _tl2cgen(booster: Any, name: str) -> Any:
+def _tl2cgen(
+    bench: Bench, boosters: list[Any], chosen: np.ndarray, X: np.ndarray, k: int, level: str
+) -> tuple[float, np.ndarray]:
+    """As `_calls`, with the booster `chosen` for each point. `level` is the optimisation."""
     import tl2cgen
     import treelite
 
-    tl2cgen.generate_c_code(
-        treelite.frontend.from_xgboost(booster), FOLDER / name, params={"parallel_comp": 4}
-    )
-    return _compile(name, *(FOLDER / name).glob("*.c"))
+    addresses, compiling = [], 0.0
+    for booster in boosters:
+        folder = Path(tempfile.mkdtemp(dir=FOLDER))
+        model = treelite.frontend.from_xgboost(booster)
+        tl2cgen.generate_c_code(model, folder, params={"parallel_comp": 20})
+        library, seconds = _compile(folder.name, level, "-Wl,-Bsymbolic", *folder.glob("*.c"))
+        addresses.append(ctypes.cast(library.predict, ctypes.c_void_p).value)
+        compiling += seconds
+    bench.value(f"tl2cgen: compiling with {level}", compiling, "s")
+    functions = np.array(addresses, np.uintp)[chosen]
+    return _calls("tl2cgen", ctypes.c_void_p(functions.ctypes.data), X, k)
 
 
 def _points(n: int, n_regions: int = 1, seed: int = 0) -> np.ndarray:
@@ -125,14 +135,15 @@ def ten_regions(bench: Bench) -> None:
 
     X = _points(20_000)
     region = region_of(*region_axes(amplitude.process.phase_space, *X.T))
-    peers, compiling = {"XGBoost": 0.0, "tl2cgen": 0.0}, 0.0
-    for r, regressor in enumerate(regressors[0]):
-        booster, rows = regressor.booster, X[region == r]
-        library, seconds = _tl2cgen(booster, f"region{r}")
-        compiling += seconds
-        peers["tl2cgen"] += _calls("tl2cgen", library.predict, rows)[0] * len(rows) / len(X)
-        peers["XGBoost"] += 1e9 * measure(partial(booster.inplace_predict, rows), 3)[0] / len(X)
-    bench.value("tl2cgen: compiling with -O2", compiling, "s")
+    boosters = [regressor.booster for regressor in regressors[0]]
+    # These trees run no faster above -O1, and compile for twice as long.
+    tl2cgen_ns, values = _tl2cgen(bench, boosters, region, X, 1, "-O1")
+    scales = np.array([regressor.scale for regressor in regressors[0]])[region]
+    np.testing.assert_allclose(values[:, 0] * scales, paper.predict(X), rtol=1e-4)
+    seconds, _ = measure(
+        lambda: [b.inplace_predict(X[region == r]) for r, b in enumerate(boosters)], 3
+    )
+    peers = {"XGBoost": 1e9 * seconds / len(X), "tl2cgen": tl2cgen_ns}
     library = _export(bench, tl.load("ggzz"), "pretrained")
     bench.compare(
         "the pretrained model", _calls("exported", library.pretrained_eval, X)[0], peers, "ns"
@@ -154,14 +165,15 @@ def eft(bench: Bench) -> None:
         n_estimators=200,
         max_depth=5,
         learning_rate=0.2,
+        base_score=0.0,  # tl2cgen misreads one base score for each output
         multi_strategy="multi_output_tree",
         n_jobs=1,
     ).fit(X, weights.monomials / weights.sm[:, None], sample_weight=weights.sm / weights.sm.mean())
-    library, seconds = _tl2cgen(peer.get_booster(), "eft_peer")
     k = len(weights.terms)
-    peer_ns, values = _calls("tl2cgen", library.predict, fresh, k)
+    peer_ns, values = _tl2cgen(
+        bench, [peer.get_booster()], np.zeros(len(fresh), int), fresh, k, "-O3"
+    )
     np.testing.assert_allclose(values, peer.predict(fresh), rtol=1e-3, atol=1e-2)
-    bench.value("tl2cgen: compiling with -O2", seconds, "s")
     for leaves in ("constant", "linear"):
         bit = tl.BoostedInformationTree(n_trees=200, max_depth=5, leaves=leaves, n_jobs=1)
         library = _export(bench, bit.fit(X, weights), leaves)

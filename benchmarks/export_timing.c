@@ -8,13 +8,14 @@ void exported(int (*eval)(const double *, double *), size_t n, size_t d, size_t 
         eval(x + i * d, out + i * k);
 }
 
-/* tl2cgen's predict takes float32 entries, and adds to the result. */
-void tl2cgen(void (*predict)(float *, int, float *), size_t n, size_t d, size_t k, float *x, float *out)
+/* Each point has its own booster. tl2cgen takes float32 entries, and adds to the result. */
+void tl2cgen(void (**predict)(float *, int, float *), size_t n, size_t d, size_t k, float *x,
+    float *out)
 {
     for (size_t i = 0; i < n; i++) {
         for (size_t o = 0; o < k; o++)
             out[i * k + o] = 0;
-        predict(x + i * d, 0, out + i * k);
+        predict[i](x + i * d, 0, out + i * k);
     }
 }
 

@@ -9,7 +9,7 @@ import pytest
 
 import treelevel as tl
 from treelevel.errors import InputError
-from treelevel.export import export_c
+from treelevel.export import c_text, export_c
 from treelevel.model import Domain, Model, Program, Spread
 from treelevel.model.program import Op
 from treelevel.trees.forest import Forest, Leaf, Split
@@ -55,6 +55,13 @@ def test_c_equals_python_on_and_beside_thresholds(build, kind, n_trees, depth):
     out, outside = build(model, flags=["-O3", "-march=native", "-ffp-contract=fast"]).predict(X, 3)
     assert outside == 0
     np.testing.assert_array_equal(out, model.predict(X))
+
+
+@pytest.mark.parametrize("kind", ["affine", "polynomial"])
+def test_tables_written_as_bytes(build, monkeypatch, kind):
+    monkeypatch.setattr(c_text, "_MOST_BYTES_AS_NUMBERS", 0)
+    model, X = random_model(kind, 9, 6), np.random.default_rng(7).uniform(-1, 1, (1000, 3))
+    np.testing.assert_array_equal(build(model).predict(X, 3)[0], model.predict(X))
 
 
 def test_every_step_of_a_program_is_translated(build):

@@ -211,6 +211,33 @@ def test_a_value_for_one_channel_closes_the_other(client):
     assert client.set("mass(6)", 172.5, imaginary=1.0) == 0
 
 
+def test_an_electroweak_correction_is_refused(client):
+    client.set("order_qcd", 0)
+    assert client.register("2 -2 -> 23 25", LOOP) == -1
+    client.set("order_ew", 2)
+    assert client.register("2 -2 -> 23 25", LOOP) == 1
+
+
+def test_the_calls_of_sherpa(build, momenta):
+    client = Client(build(MODELS["zz"], "zz").dll)
+    client.dll.ol_set_init_error_fatal(0)
+    texts = {"verbose": "0", "model": "SM", "install_path": "/opt/surrogate"}
+    numbers = {"ew_scheme": 2, "ew_renorm_scheme": 1, "ckmorder": 0, "minnf_alphasrun": 5}
+    numbers |= {"mass(15)": 1.777, "mass(6)": 173, "alpha": 1 / 132.5, "alphas": 0.118}
+    numbers |= {"coupling_qcd_0": 2, "coupling_qcd_1": 0, "coupling_ew_0": 2, "coupling_ew_1": 0}
+    for key, value in (texts | numbers).items():
+        client.dll.ol_setparameter_string(key.encode(), str(value).encode())
+        assert client.dll.ol_get_error() == 0, key
+    length = c_int()
+    client.dll.ol_getparameter_int(b"welcome_length", byref(length))
+    client.dll.ol_welcome(text := ctypes.create_string_buffer(700))
+    assert len(text.value) + 1 == length.value
+    p = momenta(400, 0, M_Z, M_Z) * [1, 1, 1, 1, 0]
+    assert client.loop2(client.register("21 21 -> 23 23 ", LOOP_INDUCED), p) == pytest.approx(
+        1 / 400
+    )
+
+
 def test_unknown_keys(client):
     assert client.set("cHW", 1.0) == 2
     client.dll.ol_setparameter_int(b"stability_mode", 11)
@@ -291,6 +318,7 @@ def test_order_becomes_contract_and_the_contract_is_only_read(client, tmp_path):
     assert path.stat().st_mtime_ns == written
     assert client.start(path, CONTRACT.replace("| 1 1", "| 1 5")) == 0
     assert client.start(tmp_path / "none.lh") == 0
+    assert client.start(path, "# no process") == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Numbers, text and programs as C99 source."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -9,6 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from treelevel.model.program import Op, Program
+
+# The types in templates/model.c.j2, as they lie in memory.
+_LAYOUTS = {
+    "double": "<f8",
+    "uint8_t": "u1",
+    "int32_t": "<i4",
+    "uint32_t": "<u4",
+    "struct node": "<f8,<u4,<u4",
+    "struct box": "<f8,<f8,<i8",
+    "struct affine": "<i4,<i4,<i4",
+    "struct polynomial": "<u4,<u4,<u4,<u4",
+}
+# A compiler reads a string of bytes many times faster than numbers, and in far less memory.
+_MOST_BYTES_AS_NUMBERS = 2**18
+_ESCAPES = [
+    chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
+    for byte in range(256)
+]
 
 _EXPRESSIONS = {
     Op.ADD: "{0} + {1}",
@@ -41,23 +59,37 @@ def number(value: float) -> str:
 
 def string(text: str) -> str:
     """A string literal that is also safe inside a comment, and holds no trigraph."""
-    escaped = "".join(
-        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
-        for byte in text.encode()
-    )
+    escaped = text.encode().decode("latin-1").translate(_ESCAPES)
     return '"' + escaped.replace("*/", "*\\057").replace("/*", "\\057*") + '"'
 
 
-def initializer(values: ArrayLike) -> str:
-    """The braced initializer of a flat array of numbers or of records."""
-    array = np.asarray(values).ravel()
+def table(values: ArrayLike, c_type: str, name: str) -> str:
+    """The definition of a flat constant array of numbers or of records."""
+    array = np.asarray(values).ravel().astype(_LAYOUTS[c_type])
+    if array.nbytes > _MOST_BYTES_AS_NUMBERS:
+        return _table_of_bytes(array, c_type, name)
     if array.dtype.names:
         columns = [_literals(array[name]) for name in array.dtype.names]
-        items: Iterable[str] = ("{" + ",".join(row) + "}" for row in zip(*columns, strict=True))
+        items = ("{" + ",".join(row) + "}" for row in zip(*columns, strict=True))
+        lines = _lines(items, 2)
     else:
-        items = _literals(array)
-    per_line = 3 if array.dtype.names else 4 if array.dtype.kind == "f" else 16
-    return "{\n" + ",\n".join(_lines(iter(items), per_line)) + "\n}"
+        lines = _lines(_literals(array), 4 if c_type == "double" else 16)
+    return f"static const {c_type} {name}[] = {{\n" + ",\n".join(lines) + "\n};"
+
+
+def _table_of_bytes(array: np.ndarray[Any, Any], c_type: str, name: str) -> str:
+    data = array.tobytes()
+    lines = (
+        data[start : start + 1000].decode("latin-1").translate(_ESCAPES)
+        for start in range(0, len(data), 1000)
+    )
+    strings = "".join(f'"{line}"\n' for line in lines)
+    members = f"unsigned char bytes[{len(data) + 1}]; {c_type} values[{len(array)}];"
+    return (
+        '#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n#error "a little-endian table"\n#endif\n'
+        f"static const union {{ {members} }} {name}_data = {{\n{strings}}};\n"
+        f"static const {c_type} *const {name} = {name}_data.values;"
+    )
 
 
 def _literals(array: np.ndarray[Any, Any]) -> Iterator[str]:

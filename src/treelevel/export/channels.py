@@ -14,7 +14,7 @@ from treelevel.amplitudes.couplings import coupling_terms
 from treelevel.amplitudes.process import Process
 from treelevel.errors import InputError
 from treelevel.export import parameters as keys
-from treelevel.export.virtual import coupling_factor, laurent_series
+from treelevel.export.virtual import Convention, coupling_factor, laurent_series
 from treelevel.model import Model, Program
 from treelevel.polynomial import Term
 
@@ -161,6 +161,8 @@ class Channel:
         trained: dict[str, float] = {}
         for source in self.sources:
             trained |= keys.trained_parameters(source.process) | dict(source.couplings.values())
+            if "virtual" in source.process.quantities:
+                trained[keys.RUNNING_FLAVOURS] = Convention.of(source.process).n_light_flavours
         return trained
 
     @property
@@ -212,7 +214,7 @@ class Provider:
         self.channels = [Channel(group) for group in groups.values()]
         known = {key for channel in self.channels for key in channel.parameters}
         self.parameters = sorted(known.union(keys.ESSENTIAL))
-        # What a model records matters to it, even if it is a lepton's mass.
+        # What any model records is checked, even if it is a lepton's mass.
         self.irrelevant = [key for key in keys.IRRELEVANT if key not in known]
         self.irrelevant += map(keys.canonical, ignore)
         # Until the caller sets it. A table without α_s records it as 1.

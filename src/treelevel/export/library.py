@@ -184,7 +184,7 @@ def _templates() -> jinja2.Environment:
     environment.filters |= {
         "number": c_text.number,
         "string_literal": c_text.string,
-        "initializer": c_text.initializer,
+        "table": c_text.table,
         "function": c_text.function,
         "range_text": _range_text,
     }

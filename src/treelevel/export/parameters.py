@@ -16,11 +16,14 @@ _ASSUMED = {
     **{f"yukw({pdg})": 0.0 for pdg in (5, 6)},
     **dict.fromkeys(("lambda_hhh", "lambda_hww", "lambda_hzz", "kappa_t"), 1.0),
     **dict.fromkeys(("ct_on", "r2_on", "fermion_loops", "nonfermion_loops", "out_symmetry"), 1.0),
-    **dict.fromkeys(("model", "ckmorder", "polenorm", "leading_colour", "coupling_ew_1"), 0.0),
+    **dict.fromkeys(("model", "ckmorder", "polenorm", "leading_colour"), 0.0),
     "add_associated_ew": 0.0,
     "nc": 3.0,
     "nf": 6.0,
 }
+
+# The flavours in the running of α_s matter only to a virtual correction.
+RUNNING_FLAVOURS = "nq_nondecoupled"
 
 # These have no value to assume: a model that does not record one refuses any.
 ESSENTIAL = (*(f"mass({pdg})" for pdg in _HEAVY), "yuk(6)", "alpha", "gmu")
@@ -30,9 +33,9 @@ ALIASES = {
     **dict.fromkeys(("renscale", "mu_r"), "mu"),
     **dict.fromkeys(("alpha_qed", "alpha_qed_mz", "alpha_qed_0"), "alpha"),
     **dict.fromkeys(("gf", "g_f"), "gmu"),
-    **dict.fromkeys(("coupling_qcd_0", "coupling_qcd_t"), "order_qcd"),
-    **dict.fromkeys(("coupling_ew_0", "coupling_ew_t"), "order_ew"),
-    "coupling_ew_l": "coupling_ew_1",
+    **{f"coupling_{force}_t": f"coupling_{force}_0" for force in ("qcd", "ew")},
+    **{f"coupling_{force}_l": f"coupling_{force}_1" for force in ("qcd", "ew")},
+    "minnf_alphasrun": RUNNING_FLAVOURS,
     "yt": "yuk(6)",
     "yb": "yuk(5)",
     **{f"m{_HEAVY.get(pdg, 'b')}": f"mass({pdg})" for pdg in (5, *_HEAVY)},
@@ -51,7 +54,7 @@ IRRELEVANT = (
     *("redlib*", "stability_*", "deviation_mode", "scaling_mode", "hp_*", "psp_tolerance"),
     *("cll_*", "cuttools_*", "olo_*", "dd_*", "ti_*", "use_coli_cache", "me_cache", "polecheck"),
     *("ew_scheme", "ew_renorm_scheme", "use_cms", "complex_mass_scheme", "flavour_mapping"),
-    *("coupling_qcd_1", "coupling_qcd_l"),
+    RUNNING_FLAVOURS,
 )
 
 

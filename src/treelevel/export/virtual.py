@@ -64,7 +64,8 @@ class Convention:
 
 def coupling_factor(process: Process, quantity: str, sqrt_s: Any) -> Any:
     """What a table's value is divided by, to give B/α_sⁿ or V/α_sⁿ."""
-    convention, alpha_s = Convention.of(process), process.alpha_s
+    convention = Convention.of(process)
+    alpha_s: Any = process.alpha_s
     if convention.running_alpha_s:
         from treelevel.pdf import run_alpha_s
 

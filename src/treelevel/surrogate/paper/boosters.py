@@ -116,7 +116,7 @@ def to_model(
     has_regions = process is not None and len(regressors[0]) > 1
     inputs = _axes(n_inputs, process) if process and has_regions else Program.select(n_inputs)
     nodes = _Nodes(k)
-    roots = []
+    roots: list[int] = []
     for output, by_region in enumerate(regressors):
         tops = [nodes.add_router(n_inputs) for _ in range(N_TREES)] if has_regions else []
         trees = np.array([nodes.add_booster(regressor, output) for regressor in by_region])

@@ -11,6 +11,7 @@ import numpy as np
 
 import treelevel
 from treelevel import store
+from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.catalogue import ggzz_process
 from treelevel.errors import InputError
 from treelevel.files import PathLike
@@ -73,7 +74,8 @@ class Study:
             if not low <= n <= high:
                 raise InputError(f"the study takes {low:,} to {high:,} {what} points, got {n:,}")
         self.n_train, self.n_test, self.seed, self.n_jobs = n_train, n_test, seed, n_jobs
-        self.amplitude, self.process = ggzz(), ggzz_process()
+        self.amplitude: Amplitude = ggzz()
+        self.process = ggzz_process()
         self.folder = folder
         space = self.process.phase_space
         self.edges = np.linspace(space.lowest_sqrt_s, space.sqrt_s_max, 21), np.linspace(-1, 1, 11)
@@ -144,7 +146,7 @@ class Study:
         predict_seconds = (time.process_time() - start) / len(timed)
 
         missed, total = (
-            np.histogram2d(*points.T, self.edges, weights=w)[0] for w in (difference, exact)
+            np.histogramdd(points, self.edges, weights=w)[0] for w in (difference, exact)
         )
         errors = np.abs(difference / exact)
         median, tail, worst = np.quantile(errors, [0.5, 0.99, 1]).tolist()
