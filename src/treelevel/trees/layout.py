@@ -1,12 +1,11 @@
 """A forest rearranged for the prediction kernels."""
 
-import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treelevel.trees.lanes import WIDTH
+from treelevel.trees.lanes import WIDTH, padded
 
 if TYPE_CHECKING:
     from treelevel.trees.forest import Forest
@@ -90,7 +89,7 @@ def leaf_tables(forest: "Forest") -> AffineLeaves | PolynomialLeaves:
         _, first, index = np.unique(forest.box_axis, return_index=True, return_inverse=True)
         shared = boxes[first]
         if np.array_equal(shared[index], boxes):
-            coefficients, bounds = _padded(forest.coefficients), _padded(forest.bounds)
+            coefficients, bounds = padded(forest.coefficients), padded(forest.bounds)
             return AffineLeaves(leaves, shared, index.astype(np.uint32), coefficients, bounds)
 
     bases, runs, slots = [], [], []
@@ -126,13 +125,3 @@ def _runs(degrees: NDArray[np.uint8], n_degrees: int) -> tuple[NDArray[np.int64]
     slots = (np.arange(degrees.shape[1]) * n_degrees + degrees) * WIDTH
     n_terms = np.diff(np.flatnonzero(starts), append=len(degrees))
     return np.count_nonzero(leading[starts], axis=1), n_terms, slots[used]
-
-
-def _padded(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A copy in which each row fills whole cache lines."""
-    shape = (*values.shape[:-1], -(-values.shape[-1] // WIDTH) * WIDTH)
-    memory = np.zeros(math.prod(shape) + WIDTH)
-    start = -(memory.ctypes.data // memory.itemsize) % WIDTH
-    padded = memory[start : start + math.prod(shape)].reshape(shape)
-    padded[..., : values.shape[-1]] = values
-    return padded
