@@ -141,3 +141,22 @@ def test_a_dask_cluster_loses_a_worker(tmp_path, need):
             dying_once(tmp_path), domain=LINE, tolerance=1e-8, executor=cluster.scheduler_address
         )
     assert_unharmed(model, tmp_path)
+
+
+def test_a_larger_budget_builds_on_the_stored_points(tmp_path):
+    def function(X):
+        return 1 / (1 + 9 * (X[:, 0] - X[:, 1]) ** 2)
+
+    def train(max_calls):
+        square = {"x": (0, 1), "y": (0, 1)}
+        model = tl.Surrogate.from_amplitude(
+            function, domain=square, max_calls=max_calls, store=tmp_path / "s", n_jobs=1
+        )
+        X = np.random.default_rng(0).uniform(size=(2000, 2))
+        return np.abs(model.predict(X) / function(X) - 1).max()
+
+    first, second = train(1000), train(2500)
+    assert len(read_evaluations(tmp_path / "s")["x"]) <= 2500
+    assert second < first / 30
+    assert (train(2500), train(1000)) == (second, first)
+    assert len(read_evaluations(tmp_path / "s")["x"]) <= 2500

@@ -242,3 +242,8 @@ def test_an_extension_keeps_the_old_values(tmp_path):
 def test_bad_input(function, settings, message):
     with pytest.raises(InputError, match=message):
         train(function, **settings)
+
+
+def test_a_false_symmetry_does_not_pass():
+    with pytest.warns(TreelevelWarning, match="NOT met"):
+        train(lambda X: 3 + X[:, 1], domain=None, process="gghh", tolerance=1e-3, max_calls=2000)

@@ -36,15 +36,16 @@ class Check:
 def check(refiner: Refiner, n_calls: int, tolerance: float) -> Check:
     """Fresh points, in thirds: uniform in the inputs, uniform in the chart, and leaf by leaf."""
     leaves, rng, target = refiner.leaves, refiner.rng, refiner.target
+    domain = target.amplitude.domain
     n_points = n_calls - n_calls // _RETEST_SHARE
-    u, owners = _uniform_in_inputs(refiner, n_points // 3)
+    X, owners = _uniform_in_inputs(refiner, n_points // 3)
     volumes = np.array([np.prod(cell.box.high - cell.box.low) for cell in leaves])
     shares = (volumes / volumes.sum() + 1 / len(leaves)) / 2
-    others = rng.choice(len(leaves), n_points - len(u), p=shares)
-    t = rng.uniform(-1, 1, (len(others), u.shape[1]))
-    u = np.vstack([u, *(leaves[i].box.coordinates(row) for i, row in zip(others, t, strict=True))])
-    owners = np.concatenate([owners, others])
-    points = refiner.evaluate(u)
+    others = rng.choice(len(leaves), n_points - len(X), p=shares)
+    t = rng.uniform(-1, 1, (len(others), X.shape[1]))
+    u = np.array([leaves[i].box.coordinates(row) for i, row in zip(others, t, strict=True)])
+    X = np.vstack([X, np.clip(refiner.chart.points(u), domain.low, domain.high)])
+    points, owners = Sample.at(X, refiner.chart, refiner.evaluator), np.append(owners, others)
     points, owners = points[points.valid], owners[points.valid]
 
     f = np.empty_like(points.pieces)
@@ -65,14 +66,14 @@ def check(refiner: Refiner, n_calls: int, tolerance: float) -> Check:
 
 
 def _uniform_in_inputs(refiner: Refiner, most: int) -> tuple[Floats, Rows]:
-    """Their coordinates, and the number of each one's leaf."""
+    """The points, and the number of each one's leaf. Only these test a declared symmetry."""
     domain = refiner.target.amplitude.domain
     X = refiner.rng.uniform(domain.low, domain.high, (3 * most, len(domain.low)))
-    u = refiner.chart.coordinates(X[domain.contains(X)])
-    owners = np.full(len(u), -1)
+    X = X[domain.contains(X)]
+    u, owners = refiner.chart.coordinates(X), np.full(len(X), -1)
     for i, cell in enumerate(refiner.leaves):
         owners[cell.box.contains(u)] = i
-    return u[owners >= 0][:most], owners[owners >= 0][:most]
+    return X[owners >= 0][:most], owners[owners >= 0][:most]
 
 
 def holes(cell: Cell, sample: Sample) -> Floats:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.errors import InputError
-from treelevel.files import PathLike, existing_file
+from treelevel.files import PathLike, existing_file, to_json
 
 Floats = NDArray[np.float64]
 
@@ -31,6 +32,7 @@ class EvaluationStore:
                 database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 database.execute("CREATE TABLE identity (json TEXT)")
                 database.execute("CREATE TABLE batches (rows BLOB)")
+                database.execute("CREATE TABLE runs (settings TEXT PRIMARY KEY, start INTEGER)")
             stored, rows = _read(database, self.path)
             if len(rows):
                 _require_same(stored, identity, self.path)
@@ -42,6 +44,20 @@ class EvaluationStore:
 
     def __len__(self) -> int:
         return len(self._known)
+
+    def points_before(self, settings: dict[str, Any]) -> Floats:
+        """The points that were here when a run with these settings first began, sorted.
+
+        They are that run's head start. What it adds, it finds again by repeating its own steps.
+        """
+        key = to_json(settings)
+        with _connect(self.path) as database:
+            database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", [key, len(self)])
+            (start,) = database.execute(
+                "SELECT start FROM runs WHERE settings = ?", [key]
+            ).fetchone()
+        points = np.frombuffer(b"".join(islice(self._known, start)))
+        return np.unique(points.reshape(-1, self._n_inputs), axis=0)
 
     def get(self, point: Floats) -> Floats | None:
         """The values and the accuracy at exactly this point, if they are known."""
@@ -82,7 +98,7 @@ def _read(database: sqlite3.Connection, path: Path) -> tuple[dict[str, Any], Flo
         raise InputError(f"{path}: is some other database, not an evaluation store")
     (text,) = database.execute("SELECT json FROM identity").fetchone() or ("{}",)
     identity = json.loads(text)
-    data = b"".join(blob for (blob,) in database.execute("SELECT rows FROM batches"))
+    data = b"".join(blob for (blob,) in database.execute("SELECT rows FROM batches ORDER BY rowid"))
     return identity, np.frombuffer(data, "<f8").reshape(-1, len(_columns(identity)))
 
 

@@ -89,11 +89,15 @@ class Evaluator:
 
     def __call__(self, X: Floats) -> Values:
         """The pieces and their accuracy. All pieces of a failed point are NaN."""
+        if isinstance(self.amplitude, RoundTrip) and len(X):
+            self._read_tables(X)
         missing = {}
         for point in X:
+            if point.tobytes() in self._seen:
+                continue
             if (known := self.store.get(point)) is not None:
                 self._seen[point.tobytes()] = known
-            elif point.tobytes() not in self._seen:
+            else:
                 missing[point.tobytes()] = point
         if missing:
             self._compute(np.array(list(missing.values())))
@@ -103,10 +107,14 @@ class Evaluator:
         pieces[~np.isfinite(pieces).all(axis=1) | np.isinf(accuracy)] = np.nan
         return pieces, np.where(np.isfinite(accuracy), accuracy, 0.0)
 
+    def _read_tables(self, X: Floats) -> None:
+        """A round trip's tables are read in every run, so that a corrected value counts."""
+        rows = _rows(X, *self.amplitude.compute(X))
+        if any(new := [self.store.get(point) is None for point in X]):
+            self.store.add(rows[new])
+        self._count(rows)
+
     def _compute(self, X: Floats) -> None:
-        if isinstance(self.amplitude, RoundTrip):
-            self._keep(_Result(_rows(X, *self.amplitude.compute(X)), 0.0))
-            return
         waiting, retries = deque(X), deque[Floats]()
         running: dict[Future[_Result], Floats] = {}
         try:

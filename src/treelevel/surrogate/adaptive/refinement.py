@@ -25,6 +25,7 @@ _GROWTH = 1.7
 _POINTS_PER_TERM = 1.35
 # Where calls are scarce, a round takes the cells within this factor of the most urgent one.
 _URGENCY_WINDOW = 10.0
+_CLUSTER = 1e-4
 _MAX_DEPTH = 60
 _MIN_WIDTH = 1e-11
 _MAX_SEARCHES = 3
@@ -43,6 +44,12 @@ class _Step:
     def cost(self) -> int:
         return sum(map(len, self.u))
 
+    @property
+    def is_stocked(self) -> bool:
+        """Whether old points, as after a restart, are enough if no new ones can be afforded."""
+        grows = len(self.successors) > 1 or self.successors[0].size > self.cell.size
+        return grows and all(len(c.rows) >= 1.5 * c.size for c in self.successors)
+
 
 class Refiner:
     """Grows one tree in each of `boxes`, until no leave-one-out error is above `goal`.
@@ -59,13 +66,13 @@ class Refiner:
         boxes: Sequence[Box],
         goal: float,
         averaging: int,
-        seed: int | None,
+        rng: np.random.Generator,
         n_jobs: int | None,
     ) -> None:
         self.evaluator, self.chart, self.boxes = evaluator, chart, boxes
         self.goal, self.averaging, self.n_jobs = goal, averaging, n_jobs
         self.cusps: list[Cusp] = list(chart.cusps)
-        self.rng = np.random.default_rng(seed)
+        self.rng = rng
         self.max_terms = _MAX_TERMS.get(len(chart.low), _MAX_TERMS_BEYOND)
         self.roots: list[Cell] = []
         self.budget = 0
@@ -81,10 +88,14 @@ class Refiner:
     def evaluate(self, u: Floats) -> Sample:
         return Sample.evaluate(u, self.chart, self.evaluator)
 
-    def start(self, budget: int, reference: Reference | None, target: Target | None) -> None:
-        """Take a first sample, and fit it. Without a `target`, choose one from that sample."""
+    def start(
+        self, earlier: Sample, budget: int, reference: Reference | None, target: Target | None
+    ) -> None:
+        """Fit the `earlier` points and a first sample. Without a `target`, choose one."""
         self.budget, self._target_is_fixed = budget, target is not None
-        self.sample = self.evaluate(np.zeros((0, len(self.chart.low))))
+        # Tests for noise and thresholds leave clusters, which would make the errors look small.
+        unit = (earlier.u - self.chart.low) / np.subtract(self.chart.high, self.chart.low)
+        self.sample = earlier[np.unique(np.round(unit / _CLUSTER), axis=0, return_index=True)[1]]
         self._plant()
         share = budget // len(self.leaves)
         if share < 4:
@@ -92,7 +103,8 @@ class Refiner:
         for cell in self.leaves:
             cell.size = int(np.clip(share // 4, 1, max(self.max_terms // 5, 6)))
         steps = self._design([_Step(cell, [cell], []) for cell in self.leaves])
-        first = self.evaluate(np.concatenate([step.u[0][:share] for step in steps]))
+        most = self.calls_left // len(steps)
+        first = self.sample + self.evaluate(np.concatenate([step.u[0][:most] for step in steps]))
         amplitude, good = self.evaluator.amplitude, first[first.valid]
         if len(good) < 2:
             cause = self.evaluator.last_error or "it gave NaN or infinity"
@@ -279,8 +291,12 @@ class Refiner:
     def _take(self, steps: list[_Step]) -> bool:
         """Take as many of the steps as the budget allows."""
         taken, left = [], self.calls_left
-        # No step is much cheaper than this, so the designs of later ones would be wasted.
-        for step in self._design(steps[: 1 + 8 * left // self.max_terms]):
+        steps = sorted(steps, key=lambda step: not step.is_stocked)
+        # No other step is much cheaper than this, so the designs of later ones would be wasted.
+        n_steps = sum(step.is_stocked for step in steps) + 1 + 8 * left // self.max_terms
+        for step in self._design(steps[:n_steps]):
+            if step.is_stocked and 4 * step.cost > left:
+                step.u = [u[:0] for u in step.u]
             if step.cost <= left:
                 taken.append(step)
                 left -= step.cost

@@ -24,7 +24,10 @@ class Sample:
     @classmethod
     def evaluate(cls, u: Floats, chart: Chart, evaluator: Evaluator) -> Self:
         domain = evaluator.amplitude.domain
-        X = np.clip(chart.points(u), domain.low, domain.high)
+        return cls.at(np.clip(chart.points(u), domain.low, domain.high), chart, evaluator)
+
+    @classmethod
+    def at(cls, X: Floats, chart: Chart, evaluator: Evaluator) -> Self:
         pieces, accuracy = evaluator(X)
         # The model will see the rounded X, and so must the fit.
         u = np.clip(chart.coordinates(X), chart.low, chart.high)

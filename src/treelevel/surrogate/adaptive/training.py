@@ -1,18 +1,19 @@
 """`Surrogate.from_amplitude`: refine, check on fresh points, and say what was reached."""
 
 import json
+import secrets
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from treelevel.amplitudes.base import Amplitude
+from treelevel.amplitudes.chart import Chart
 from treelevel.amplitudes.function import FunctionAmplitude, Space
 from treelevel.amplitudes.round_trip import RoundTrip
 from treelevel.errors import InputError, TreelevelWarning
@@ -26,6 +27,7 @@ from treelevel.surrogate.adaptive.evaluation_store import EvaluationStore, Float
 from treelevel.surrogate.adaptive.evaluator import Evaluator
 from treelevel.surrogate.adaptive.extension import Extension
 from treelevel.surrogate.adaptive.refinement import Refiner
+from treelevel.surrogate.adaptive.sample import Sample
 from treelevel.surrogate.adaptive.summary import record, validation, verdict
 from treelevel.surrogate.adaptive.target import Reference, resonance_reference
 from treelevel.surrogate.estimator import Surrogate
@@ -73,8 +75,9 @@ def train_surrogate(
     extend
         A model of the same amplitude on a smaller domain. Only the rest is trained.
     store
-        The file that keeps every evaluation, and from which a stopped run resumes. Without it, a
-        temporary file does, which stays if training is stopped.
+        The file that keeps every evaluation, and from which a stopped run resumes. A run with a
+        larger budget or a smaller tolerance starts from its points, and counts them as calls.
+        Without it, a temporary file serves, which stays if training is stopped.
     executor, n_jobs
         Any `concurrent.futures` executor, or a Dask client or address; else `n_jobs` local workers.
     method, n_regions
@@ -85,6 +88,8 @@ def train_surrogate(
     """
     amplitude = _as_amplitude(amplitude, domain, process, outputs)
     budget = _checked_budget(max_calls, tolerance)
+    if random_state is not None and not (isinstance(random_state, Integral) and random_state >= 0):
+        raise InputError(f"random_state must be None or an integer from 0, got {random_state!r}")
     if method not in ("adaptive", "paper"):
         raise InputError(f'method must be "adaptive" or "paper", got {method!r}')
     if method == "paper" and (tolerance or reference or extend or not amplitude.process):
@@ -130,9 +135,14 @@ def _train_cells(
     # A plain budget is there to be spent. A tolerance below the noise is not worth many calls.
     averaging = 3 if tolerance else 10
     goal = _MARGIN * (tolerance or MIN_TOLERANCE)
-    refiner = Refiner(evaluator, chart, boxes, goal, averaging, seed, n_jobs)
+    seed = secrets.randbits(32) if seed is None else seed
+    settings = {"budget": budget, "goal": goal, "seed": seed, "domain": str(amplitude.domain)}
+    earlier = _earlier_points(evaluator, chart, boxes, settings)
     reserve = int(np.clip(budget // 20, 10, 5000))
-    refiner.start(budget - reserve, reference, extension.target if extension else None)
+    budget = max(budget, len(earlier) + reserve)
+    rng = np.random.default_rng([seed, len(earlier)])
+    refiner = Refiner(evaluator, chart, boxes, goal, averaging, rng, n_jobs)
+    refiner.start(earlier, budget - reserve, reference, extension.target if extension else None)
     finished, checked = _refine_and_check(refiner, budget, reserve, tolerance)
 
     trees = build_trees(refiner, checked)
@@ -153,6 +163,16 @@ def _train_cells(
     return Surrogate.from_model(
         model, amplitude.process, figures, training, random_state=seed, n_jobs=n_jobs
     )
+
+
+def _earlier_points(
+    evaluator: Evaluator, chart: Chart, boxes: Sequence[Box], settings: dict[str, Any]
+) -> Sample:
+    """What runs with other settings have left in the store, inside the `boxes`."""
+    X = evaluator.store.points_before(settings)
+    X = X[evaluator.amplitude.domain.contains(X)]
+    u = chart.coordinates(X)
+    return Sample.at(X[np.any([box.contains(u) for box in boxes], axis=0)], chart, evaluator)
 
 
 def _train_paper(
@@ -247,6 +267,8 @@ def _checked_reference(reference: Reference | None, amplitude: Amplitude) -> Ref
 
 @contextmanager
 def _open_store(path: PathLike | None, amplitude: Amplitude) -> Iterator[EvaluationStore]:
+    if path is None and isinstance(amplitude, RoundTrip):
+        path = amplitude.folder / "evaluations"
     if path is not None:
         yield EvaluationStore(path, amplitude.identity)
         return
@@ -255,10 +277,9 @@ def _open_store(path: PathLike | None, amplitude: Amplitude) -> Iterator[Evaluat
     try:
         yield store
     except BaseException as error:
-        # The tables of a round trip are a store already.
-        if len(store) and not isinstance(amplitude, RoundTrip):
+        if len(store):
             error.add_note(f"To go on from the values computed so far, pass store={f.name!r}")
-            raise
-        Path(f.name).unlink()
+        else:
+            store.path.unlink()
         raise
-    Path(f.name).unlink()
+    store.path.unlink()
