@@ -7,6 +7,7 @@ are zero. The others are monomials, such as "dkappa_t" and "dkappa_t*dkappa_t".
 from collections.abc import Sequence
 from dataclasses import replace
 
+from treelevel.amplitudes.process import Process
 from treelevel.errors import InputError
 from treelevel.model import Model, Program, Spread
 from treelevel.polynomial import Point, Term, as_term, label, monomials_at
@@ -39,3 +40,12 @@ def at_couplings(model: Model, point: Point) -> Model:
     spread = model.spread and Spread(model.spread.forest, summed(model.spread.program, factors, 2))
     outputs = summed(model.outputs, factors, 1)
     return replace(model, outputs=outputs, output_names=("m2",), spread=spread)
+
+
+def process_at(process: Process, point: Point) -> Process:
+    """The process with `point` in its parameters. A coupling "dNAME" shifts the parameter NAME."""
+    parameters = dict(process.parameters)
+    for coupling, value in point.items():
+        name = coupling.removeprefix("d") if coupling.removeprefix("d") in parameters else coupling
+        parameters[name] = parameters.get(name, 0.0) + float(value)
+    return replace(process, parameters=parameters)

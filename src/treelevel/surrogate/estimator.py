@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from treelevel import store
+from treelevel.amplitudes.couplings import at_couplings, process_at
 from treelevel.amplitudes.process import Process
 from treelevel.estimator import Estimator
 from treelevel.files import PathLike
 from treelevel.model import Domain, Model
+from treelevel.polynomial import Point
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.validation import Comparison
 
@@ -49,6 +51,8 @@ class Surrogate(Estimator):
         Errors on points that did not train the model, as `Comparison.figures` gives them.
     training_
         How the model was made: the method chosen, the number of points, and so on.
+    evaluations_
+        After `from_amplitude`, the columns of all exact values. They are not saved.
 
     >>> x = np.linspace(0, 3, 200)[:, None]
     >>> Surrogate().fit(x, np.sin(x[:, 0])).predict([[1.0]]).round(6)
@@ -61,6 +65,7 @@ class Surrogate(Estimator):
     process_: Process | None
     validation_: dict[str, Any] | None
     training_: dict[str, Any]
+    evaluations_: dict[str, NDArray[np.float64]]
 
     def __init__(
         self,
@@ -124,12 +129,23 @@ class Surrogate(Estimator):
         """Where the surrogate may be used. Its `contains(X)` tests points without raising."""
         return self.model_.domain
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def at(self, couplings: Point) -> Self:
+        """The surrogate with one output, at this point of a polynomial in couplings."""
+        model = at_couplings(self.model_, couplings)
+        process = self.process_ and process_at(self.process_, couplings)
+        return self.from_model(model, process, n_jobs=self.n_jobs)
+
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, couplings: Point | None = None
+    ) -> Any:
         """The values at `X`, shaped like `y` in `fit`. A point outside raises a `DomainError`.
 
         With `return_std`, also the surrogate's error as one standard deviation. It does not
-        include the `sigma` of a new noisy value.
+        include the `sigma` of a new noisy value. With `couplings`, the outputs, which must be the
+        terms of a polynomial, are summed at that point.
         """
+        if couplings is not None:
+            return self.at(couplings).predict(X, return_std)
         values = self.model_.predict(X, self.n_jobs)
         if not return_std:
             return values[:, 0] if self._flat else values

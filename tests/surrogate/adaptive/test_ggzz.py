@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import treelevel as tl
-from treelevel.amplitudes.couplings import at_couplings
 
 
 def assert_close(model, table, tolerance):
@@ -50,7 +49,8 @@ def test_the_top_threshold_is_found_when_it_is_not_declared():
 def test_kappa_t_terms_give_any_coupling():
     model = tl.Surrogate.from_amplitude(tl.amplitudes.ggzz(terms=True), tolerance=1e-6, n_jobs=1)
     X = np.random.default_rng(0).uniform([200, -0.99], [3000, 0.99], (1000, 2))
-    predicted = at_couplings(model.model_, {"dkappa_t": -0.7}).predict(X)[:, 0]
+    predicted = model.predict(X, couplings={"dkappa_t": -0.7})
+    assert model.at({"dkappa_t": 0.5}).process_.parameters["kappa_t"] == 1.5
     difference = predicted - tl.amplitudes.ggzz(kappa_t=0.3)(X)
     assert np.max(np.abs(difference) / tl.amplitudes.ggzz()(X)) < 1e-6
 
