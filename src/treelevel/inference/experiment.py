@@ -137,11 +137,12 @@ class Experiment:
         *,
         profile: Profile = False,
         auxiliary: Mapping[str, float] | None = None,
+        random_state: int | None = None,
     ) -> float:
         """The p-value of the coefficients in `point`; NaN if a yield is negative there.
 
         `auxiliary` gives outcomes other than zero to the measurements that constrain nuisances,
-        as a pseudo-experiment needs.
+        and `random_state` other toys, as a pseudo-experiment needs.
         """
         if not point:
             raise InputError("name at least one coefficient to test, such as {'cHW': 0.0}")
@@ -157,9 +158,12 @@ class Experiment:
             return np.nan
         # With nothing to fit, many data sets can share one hypothesis and its toys.
         hypothesis = self._last_hypothesis
-        if not (hypothesis and tested.all() and hypothesis.is_at(statistic, conditional[0])):
-            hypothesis = Hypothesis(statistic, conditional[0], tested, observed, self.settings.toys)
-        self._last_hypothesis = hypothesis if tested.all() else None
+        shared, n_toys = tested.all() and random_state is None, self.settings.toys
+        if not (shared and hypothesis and hypothesis.is_at(statistic, conditional[0])):
+            hypothesis = Hypothesis(
+                statistic, conditional[0], tested, observed, n_toys, random_state
+            )
+        self._last_hypothesis = hypothesis if shared else None
         t = hypothesis.t(observed)[0]
         if self.settings.asymptotic:
             return float(chdtrc(len(point), t))

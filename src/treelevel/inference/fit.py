@@ -6,7 +6,8 @@ import numpy as np
 
 from treelevel.inference.likelihood import Data, Likelihood
 
-#: A fit ends when the estimated distance to the minimum of −2 ln L is below this.
+#: A fit ends when the estimated distance to the minimum of −2 ln L is below this, for each
+#: free coefficient.
 TOLERANCE = 2e-4
 
 _MAX_STEPS = 200
@@ -25,7 +26,8 @@ def fit(
     if not free.any():
         return points, likelihood.value(points, data)
     # Nuisances leave the costly unbinned part alone.
-    moving = data if likelihood.split(free)[0].any() else data.binned()
+    n_coefficients = int(likelihood.split(free)[0].sum())
+    moving = data if n_coefficients else data.binned()
     scales = likelihood.scales[free]
 
     def objective(x: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +37,8 @@ def fit(
         return value, gradient[:, free] * scales
 
     inverse = _inverse_hessian(likelihood, moving.mean(), np.median(starts, axis=0), free)
-    x, values = minimize(objective, starts[:, free] / scales, inverse)
+    tolerance = TOLERANCE * max(1, n_coefficients)
+    x, values = minimize(objective, starts[:, free] / scales, inverse, tolerance)
     points[:, free] = x * scales
     return points, values if moving is data else likelihood.value(points, data)
 
@@ -59,7 +62,7 @@ def _inverse_hessian(
 
 
 def minimize(
-    objective: Objective, starts: np.ndarray, inverse_hessian: np.ndarray
+    objective: Objective, starts: np.ndarray, inverse_hessian: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise one function per row of `starts`; `objective(x, rows)` gives values and gradients.
 
@@ -71,7 +74,7 @@ def minimize(
     length = np.ones(len(starts))
     for _ in range(_MAX_STEPS):
         direction = -np.einsum("pij,pj->pi", inverse, gradient)
-        going = -length * np.vecdot(direction, gradient) > 2 * TOLERANCE
+        going = -length * np.vecdot(direction, gradient) > 2 * tolerance
         if not going.all():
             active, gradient, inverse = active[going], gradient[going], inverse[going]
             length, direction = length[going], direction[going]

@@ -85,11 +85,20 @@ class LearnedRatio:
             for side in (systematic.up, systematic.down)
             if isinstance(side, Sample)
         ]
-        self.cross_fitted = model.training_ is not None and any(
-            model.training_.overlaps(feature_columns(sample, self._names), sample.weights.event_ids)
-            for sample in [*analysis.samples, *copies]
+        record = model.training_
+        seen = [
+            sample
+            for sample in ([*analysis.samples, *copies] if record else [])
             if len(sample)
-        )
+            and record.overlaps(feature_columns(sample, self._names), sample.weights.event_ids)
+        ]
+        for sample in seen:
+            if record.id_keys is not None and sample.weights.event_ids is None:
+                raise InputError(
+                    f"sample {sample.name!r} trained the model, but lacks the event ids by which "
+                    "its folds were chosen; give them as PolynomialWeights(..., event_ids=)"
+                )
+        self.cross_fitted = bool(seen)
         self.slopes: dict[str, np.ndarray] = {}
         self.offsets: dict[str, np.ndarray] = {}
 
@@ -102,12 +111,12 @@ class LearnedRatio:
 
     def predict(self, sample: Sample, out: np.ndarray) -> None:
         """Write the model's own prediction."""
-        features, ids = feature_columns(sample, self._names), sample.weights.event_ids
+        features = feature_columns(sample, self._names)
+        ids = sample.event_ids if self.cross_fitted else np.empty(0)
         out[:] = self._basis.degrees == 0
         for rows in blocks(*out.shape):
             if self.cross_fitted:
-                own = None if ids is None else ids[rows]
-                values = self.model.predict_out_of_fold(features.iloc[rows], own)
+                values = self.model.predict_out_of_fold(features.iloc[rows], ids[rows])
             else:
                 values = self.model.predict(features.iloc[rows])
             if not np.isfinite(values).all():

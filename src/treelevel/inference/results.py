@@ -112,6 +112,9 @@ class Limits:
             )
         for name in self.coefficients:
             notes += self._invalid_ends(name)
+        for kind, contours in self.contours.items():
+            if unclosed := [" and ".join(p) for p, c in contours.items() if not c.is_closed()]:
+                notes.append(f"The {kind} 95% region runs off its grid for {'; '.join(unclosed)}.")
         for direction in np.array(self.fisher.names)[self.fisher.flat]:
             notes.append(f"The linear terms leave the direction {direction} flat.")
         return notes + self._bad_fit()

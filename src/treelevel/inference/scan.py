@@ -221,8 +221,8 @@ class _Construction:
         self.discrete: list[float] = []
 
     def run(self) -> None:
-        root, profiled = self.root, len(self.statistic.basis.coefficients) > 1
-        n_toys = self.statistic.settings.toys // (5 if profiled else 1)
+        root, count = self.root, len(self.statistic.basis.coefficients)
+        n_toys = self.statistic.settings.toys // min(2 * count - 1, 10)
         turns = (_minima(root) | _minima(-root)) & (root > 0.5) & (root < _LOOKOUTS[-1])
         places = [place for place, _ in self._ends()] + self.path[turns].tolist()
         places += [place for place, _ in self._crossings(_LOOKOUTS)]

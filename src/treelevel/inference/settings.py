@@ -29,8 +29,8 @@ class Settings:
         linear: drop all terms beyond the linear ones, from the statistic and from the yields.
         simulation_statistics: count the statistical error of the simulation.
         asymptotic: use Wilks' theorem instead of toys. It is quick, and has no sure coverage.
-        toys: pseudo-experiments at each end of an interval. Profiling uses a fifth as many,
-            and each of the 16 points on a contour a tenth.
+        toys: pseudo-experiments at each end of an interval. Profiling uses from a third to a
+            tenth as many, and each of the 16 points on a contour a tenth.
     """
 
     statistic: str = "unbinned"

@@ -19,7 +19,7 @@ from treelevel.inference.simulation import Events, Simulation, group_sums
 
 _GROWING_EVENTS = 100_000
 _ASIMOV_ROWS = 16_000
-_CELLS_PER_COEFFICIENT = 32
+_CELLS_PER_COEFFICIENT, _MOST_CELLS = 32, 256
 # Effective simulated events.
 _MIN_BIN_EVENTS = 50
 _MIN_CELL_EVENTS = 10
@@ -170,7 +170,8 @@ class Statistic:
         )
         n_bins = len(partition)
         if settings.statistic == "unbinned":
-            size = max(2 * n_bins, _CELLS_PER_COEFFICIENT * len(self.basis.coefficients))
+            size = min(_CELLS_PER_COEFFICIENT * len(self.basis.coefficients), _MOST_CELLS)
+            size = max(size, 2 * n_bins)
             partition.grow(
                 z, channels, weights, size=size, min_events=_MIN_CELL_EVENTS, min_gain=min_gain
             )

@@ -33,11 +33,19 @@ class Hypothesis:
         point: the tested coefficients, with the conditional best fit of all other parameters.
         tested: which parameters of the point are tested.
         data: the data set of that fit.
+        seed: of the toys. By default that of the settings.
     """
 
     def __init__(
-        self, statistic: Statistic, point: np.ndarray, tested: np.ndarray, data: Data, n_toys: int
+        self,
+        statistic: Statistic,
+        point: np.ndarray,
+        tested: np.ndarray,
+        data: Data,
+        n_toys: int,
+        seed: int | None = None,
     ) -> None:
+        self._seed = statistic.settings.random_state if seed is None else seed
         self.statistic, self.tested, self.n_toys = statistic, tested, max(n_toys, MIN_TOYS)
         truth = statistic.truth
         self._nuisances = np.arange(len(point)) >= len(statistic.basis.coefficients)
@@ -86,7 +94,7 @@ class Hypothesis:
         measurements that constrain the nuisances fluctuate about their fitted values.
         """
         statistic, settings = self.statistic, self.statistic.settings
-        rng = np.random.default_rng(settings.random_state)
+        rng = np.random.default_rng(self._seed)
         theta, alpha = statistic.truth.split(self.point)
         phi = statistic.basis(theta)
         factors = statistic.truth.nuisances.factors(alpha[None]).value[0]
