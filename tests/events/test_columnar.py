@@ -197,6 +197,28 @@ def test_nested_awkward_arrays(zh, zh_sample, card, tmp_path, assert_same):
         np.testing.assert_allclose(sample.features, zh_sample.features, rtol=1e-3, atol=1e-3)
 
 
+def test_headers_as_people_write_them(frame, zh_sample, tmp_path):
+    frame.assign(Remarks="checked").rename(columns=str.upper).to_csv(tmp_path / "a.csv", sep=";")
+    sample = tl.read_events(tmp_path / "a.csv")
+    assert sample.weights.at({"CHW": 1}) == pytest.approx(zh_sample.weights.at({"cHW": 1}))
+    assert any("no features" in note and "REMARKS" in note for note in sample.notes)
+    with pytest.warns(tl.TreelevelWarning, match="weight cHq3 .* name no EFT point"):
+        tl.read_events(frame.rename(columns=lambda name: name.replace("_", " ")))
+
+
+def test_identity_survives_new_columns_and_a_new_normalisation(frame):
+    frame = frame.drop(columns="event")
+    first = tl.read_events(frame)
+    changed = frame.assign(
+        new=1.5, **{name: 4 * frame[name] for name in frame.filter(like="weight")}
+    )
+    again = tl.read_analysis(
+        changed[::-1], definitions=first.feature_definitions, extra_features={"n": "new"}
+    )
+    assert np.array_equal(again.samples[0].event_ids[::-1], first.event_ids)
+    assert len(set(first.event_ids)) == 300
+
+
 def test_bad_tables(frame, write, tmp_path):
     holed = frame.copy()
     holed.iloc[9, -1] = np.nan
@@ -207,7 +229,7 @@ def test_bad_tables(frame, write, tmp_path):
         (holed, "event 10: the weight in weight_cHq3_m0p2.* is nan"),
         (frame[:0], "empty"),
         (frame[["pt_1"]], "no column of weights"),
-        (frame.assign(label="x"), "column 'label' does not hold numbers"),
+        (frame.assign(weight="x"), "column 'weight' does not hold numbers"),
         (write("a.csv", "x,weight\n1,1\nabc,1\n"), r"a\.csv, line 3"),
         (write("a.root", cut["root"]), r"a\.root: cannot be read"),
         (write("a.parquet", cut["parquet"]), r"a\.parquet: cannot be read"),

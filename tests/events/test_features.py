@@ -11,6 +11,8 @@ from treelevel.events import expressions
 from treelevel.events.objects import Objects
 from treelevel.events.reading import event_features
 
+pytestmark = pytest.mark.filterwarnings("ignore:no event of the")
+
 # Two, no and three jets, not ordered by pT.
 JETS = {
     "pt": [[20, 50], [], [40, 10, 35]],
@@ -181,6 +183,14 @@ def test_decay_angles_undo_the_boosts(need):
     )
     found = [expressions.evaluate(text, names.get)[0] for text in texts]
     assert found == pytest.approx([big_theta, theta, phi])
+
+
+def test_default_names_serve_in_any_expression(zh, zh_file, zh_sample, write):
+    sample = tl.read_events(zh_file, features=["f_tt_odd", "ll.pt"], selection="pt_ll > 100")
+    expected = zh_sample.features.query("pt_h1 > 100")[["f_tt_odd", "pt_h1"]]
+    np.testing.assert_allclose(sample.features, expected, rtol=1e-6)
+    with pytest.warns(tl.TreelevelWarning, match="no event of .*a.lhe has pt_l1"):
+        event_features(write("a.lhe", transformed(zh, as_vbf)), zh_sample.feature_definitions)
 
 
 def test_smearing(zh, zh_all, write):

@@ -78,6 +78,19 @@ def test_a_generation_point_away_from_the_sm(zh, zh_sample, write):
     np.testing.assert_allclose(sample.weights.sm, zh_sample.weights.at({"cHW": -0.5}), rtol=1e-6)
 
 
+def test_a_coefficient_that_every_point_switches_off(zh, zh_sample, write, assert_same):
+    text = zh.text.replace("Block smeft \n", "Block smeft \n 8 0.7 # cHB\n")
+    text = text.replace("</weight>", "set param_card smeft 8 0\n</weight>")
+    assert_same(
+        tl.read_events(write("a.lhe", text.replace(" 1 +3.79", " 1 +3.78"))), zh_sample, 1e-5
+    )
+
+
+def test_weights_with_fewer_digits_than_the_nominal_one(zh, zh_sample, write, assert_same):
+    text = re.sub(r"> (\S+) </wgt>", lambda m: f"> {float(m[1]):.4e} </wgt>", zh.text)
+    assert_same(tl.read_events(write("a.lhe", text)), zh_sample, 1e-2)
+
+
 def test_a_subset_needs_only_its_own_points(zh, zh_sample, write):
     path = write("a.lhe", zh.with_weights(zh.ids[:6], zh.weights[:, :6]).text)
     with pytest.raises(tl.InputError, match=r"Open terms: cHW\*cHWtil, cHW\*cHq3, cHWtil\*cHq3"):

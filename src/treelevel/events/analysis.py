@@ -13,8 +13,14 @@ from treelevel.events.definitions import Definitions, both
 from treelevel.events.functions import holds
 from treelevel.events.layouts import Problem
 from treelevel.events.options import ReadOptions
-from treelevel.events.pipeline import Plan, gather, open_source
-from treelevel.events.process import ProcessFiles, common_spelling, feature_frame, piece_weights
+from treelevel.events.pipeline import Plan, as_list, gather, open_source
+from treelevel.events.process import (
+    ProcessFiles,
+    absent_features,
+    common_spelling,
+    feature_frame,
+    piece_weights,
+)
 from treelevel.events.reading import StoredDefinitions, require_events, run_plans, warn_of_problems
 from treelevel.events.sample import DEFAULT_CHANNEL, Analysis, Sample, Systematic
 from treelevel.events.source import Span, Totals
@@ -80,20 +86,20 @@ def read_data(
     """Observed events by channel, with the analysis's features and selection, and weight 1."""
     definitions = Definitions.from_content(analysis.feature_definitions or analysis.feature_names)
     selections = analysis.selections or {DEFAULT_CHANNEL: "1"}
-    items = files if isinstance(files, list | tuple) else [files]
     tests = _channel_tests(selections)
-    plans = [Plan(open_source(item, tree), definitions, helpers=tests) for item in items]
+    plans = [Plan(open_source(item, tree), definitions, helpers=tests) for item in as_list(files)]
     pieces = [piece for part in run_plans(Plan.read, plans, n_jobs, None) for piece in part]
     features, ids = (gather([p.columns for p in pieces], name) for name in ("features", "ids"))
     weights = PolynomialWeights([], np.ones(len(ids)), np.empty((len(ids), 0)), ids)
     data = Sample(feature_frame(features, definitions), weights, "data")
+    warn_of_problems(absent_features(data.features, "the data"))
     helpers = {name: gather([piece.helpers for piece in pieces], name) for name in tests}
     return _split(data, helpers, list(selections))
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some events of an analysis, read when called. It pickles to a few kilobytes."""
+    """Some events of an analysis, read when called. It can be sent to a worker."""
 
     plan: Plan
     span: Span

@@ -11,6 +11,7 @@ from typing import Any
 from treelevel.errors import InputError
 from treelevel.events.definitions import both
 from treelevel.events.options import ReadOptions, is_number, is_text_list, is_text_table
+from treelevel.events.pipeline import as_list
 from treelevel.events.sample import DEFAULT_CHANNEL
 from treelevel.files import read_toml
 
@@ -56,7 +57,7 @@ class Description:
 
 def describe(files: Any, options: ReadOptions) -> Description:
     """The analysis in a TOML file, or the one whose only sample is `files`."""
-    items = list(files) if isinstance(files, list | tuple) else [files]
+    items = as_list(files)
     analyses = [
         Path(i) for i in items if isinstance(i, str | Path) and Path(i).suffix.lower() == ".toml"
     ]

@@ -37,9 +37,9 @@ _ALIASES = {
 }
 # Weights, bookkeeping, and what only a generator knows.
 _NO_FEATURE = re.compile(
-    r"weight|wgt|^w$|^eft_|^n?p_c|^n?eftfit|^n?wcnames|xsec|cross_?section|^selected$|^index$|"
+    r"weight|wgt|^w$|^eft[_ ]|^n?p_c|^n?eftfit|^n?wcnames|xsec|cross_?section|^selected$|^index$|"
     rf"^unnamed|^({'|'.join((*HASH_COLUMNS, *_EVENT_NUMBERS))})$|(?-i:^n?[gG]en[A-Z])|^n?lhe|"
-    r"(^|_)(truth|true|gen|parton|nu\d?|neutrino\d?|spin|helicity|pdg_?id|flavou?r|x[12])(_|$)",
+    r"(^|_)(truth|true|gen|parton|nu\d?|neutrino\d?|spin|helicity|pdg_?id|flavou?r)(_|$)",
     re.IGNORECASE,
 )
 
@@ -88,34 +88,33 @@ class Branches:
                 return detector.from_reconstruction(self._group, self.n_events)
             return detector.from_particles(particles, smearing) if particles else {}
 
-        def plain_columns() -> list[str]:
-            if not (names := self._plain_columns()):
-                raise InputError("no column can serve as a feature; name the features")
-            return names
-
+        generator_level = particles is not None
         return Content(
-            self.n_events, collections, bool(particles), self.names, self._stored, plain_columns
+            self.n_events,
+            collections,
+            generator_level,
+            self.names,
+            self._stored,
+            self._plain_columns,
         )
 
-    def event_ids(self, stored: Callable[[], StoredWeights]) -> np.ndarray:
-        """Hashes of what an event shares with its varied copies, as far as the file has that."""
+    def event_ids(self, stored: Callable[[], StoredWeights], features: np.ndarray) -> np.ndarray:
+        """Hashes of what an event shares with its varied copies, or else of its features."""
         if set(HASH_COLUMNS) <= set(self.names):
             high, low = (self._first(name).astype(np.uint64) for name in HASH_COLUMNS)
             return high << np.uint64(32) | low
         if particles := self._particles():
             present = particles.present
             return hash_groups(hash_rows(particles.p4[:3, present].T), present.sum(axis=1))
+        # Independent events can share their numbers or features, but hardly their weights too.
+        weights = stored().eft[:, :8].astype(np.float64)
+        ids = hash_rows(weights / np.abs(weights).max(axis=1, initial=1e-300)[:, None])
         numbers = [self._spelling[name] for name in _EVENT_NUMBERS if name in self._spelling]
-        if any(name.lower().startswith("event") for name in numbers):
-            # Independent files reuse event numbers, but not with the same weights.
-            weights = stored().eft[:, :8].astype(np.float64)
-            ids = hash_rows(weights / np.abs(weights).max(axis=1, initial=1e-300)[:, None])
-            for name in numbers:
-                ids = mix(ids + self._first(name).astype(np.int64).view(np.uint64))
-            return ids
-        leading = [phi for prefix in _RECONSTRUCTED if (phi := self._branch(prefix, "phi"))]
-        names = sorted(leading or self._plain_columns() or self.names)[:16]
-        return hash_rows(np.column_stack([self._first(name) for name in names]))
+        if not any(name.lower().startswith("event") for name in numbers):
+            return mix(ids + hash_rows(features))
+        for name in numbers:
+            ids = mix(ids + self._first(name).astype(np.int64).view(np.uint64))
+        return ids
 
     def _first(self, name: str) -> np.ndarray:
         values, counts = self.column(name)
@@ -127,7 +126,11 @@ class Branches:
         ]
         # pandas saves its index as a first column without a name, which is read as "1".
         names = names[1:] if names[:1] == ["1"] and "2" not in self.names else names
-        return [name for name in names if self._read(name).counts is None]
+        columns = zip(names, map(self._read, names), strict=True)
+        names = [n for n, c in columns if c.counts is None and c.values.dtype.kind in "biuf"]
+        if not names:
+            raise InputError("no column can serve as a feature; name the features")
+        return names
 
     def _stored(self, name: str) -> Value | None:
         return self.numbers(name) if name in self.names else self._group(name)

@@ -13,7 +13,7 @@ Degrees = tuple[int, int]
 ALL_DEGREES: Degrees = (0, 99)
 
 _SQUARED_ORDER = re.compile(r"\b(?:NP|DIM6)\^2\s*(==|<=|=)\s*(\d{1,2})\b", re.IGNORECASE)
-_ID_VALUE = re.compile(r"[m-]?\d{1,20}(?:[p.]\d{0,30})?(?:e[m+-]?\d{1,2})?")
+_ID_VALUE = re.compile(r"[m-]?\d{1,20}(?:[p.]\d{0,30})?(?:e[m+-]?\d{1,2})?", re.IGNORECASE)
 _ID_PREFIX = re.compile(r"^(?:eftrwgt|rwgt|rw)_?\d*(?:_|$)", re.IGNORECASE)
 _ID_SUFFIX = re.compile(r"_(?:nlo|lo|tree)$", re.IGNORECASE)
 
@@ -132,7 +132,7 @@ def point_in_id(weight_id: str) -> dict[str, float] | None:
     name: list[str] = []
     for word in text.split("_"):
         if name and _ID_VALUE.fullmatch(word):
-            point["_".join(name)] = float(word.replace("m", "-").replace("p", "."))
+            point["_".join(name)] = float(word.lower().replace("m", "-").replace("p", "."))
             name = []
         elif word.isidentifier():
             name.append(word)

@@ -80,8 +80,9 @@ class ColumnarEvents(Source):
                 stated = float(read("Event_CrossSection").values.sum())
             if stated > 0:
                 return Normalization(stated / totals.nominal, totals.events)
-        nominal, widths = self._columns.nominal, self._columns.table
-        if nominal in GENERATOR_WEIGHTS or (not nominal and ("p_C" in widths or len(widths) == 1)):
+        nominal, table = self._columns.nominal, self._columns.table
+        in_an_array = "p_C" in table or any(width > 1 for width in table.values())
+        if nominal in GENERATOR_WEIGHTS or (in_an_array and not nominal):
             note = "the cross section is the mean weight, as if no event had been dropped"
             return Normalization(1 / totals.events, totals.events, notes=[note])
         note = "a file's cross section in pb is the sum of its weights"

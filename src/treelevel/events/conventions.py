@@ -14,6 +14,7 @@ from treelevel.events import cards, points
 from treelevel.events.branches import Branches
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import WeightTag
+from treelevel.events.morphing import abridged
 from treelevel.events.options import ReadOptions
 from treelevel.events.stores import Store
 from treelevel.events.variations import scale_factors, scale_name
@@ -25,6 +26,7 @@ _XWGTUP = "LHEWeight_originalXWGTUP"
 # Nominal weights as generators give them, whose mean is the cross section, and as analysts do.
 GENERATOR_WEIGHTS = ("genWeight", _XWGTUP, "Event_Weight", "eventinfo_weight", "XWGTUP")
 _ANALYSIS_WEIGHTS = ("weight", "weights", "w", "event_weight", "nominal_weight", "weight_nominal")
+_SUSPECT = re.compile(r"(weights?|wgt|eft)[\W_]+c|w_c[A-Z]", re.IGNORECASE)
 _UNNAMED_WEIGHTS = (RELATIVE_WEIGHTS, "Rwgt_Weight", "Weight_Weight", "weights", "rwgt")
 
 
@@ -60,7 +62,7 @@ def find_weights(
             names = _coefficient_names(array, first, given, options) if width > 1 else []
             layout = _stored_polynomial(array, names, width, options)
             return replace(found, table={array: width}, eft=range(width)), layout
-    if any(name.startswith(TERM_PREFIX) for name in store.names):
+    if any(name.lower().startswith(TERM_PREFIX) for name in store.names):
         return _term_columns(found, store.names)
     offset = 0
     if array := next((name for name in _UNNAMED_WEIGHTS if first.width(name) > 1), ""):
@@ -77,15 +79,20 @@ def find_weights(
         eft=[offset + position for position in catalogue.eft],
         variations={name: offset + position for name, position in catalogue.variations.items()},
     )
-    has_nominal = found.nominal is not None or RELATIVE_WEIGHTS in table
-    return found, replace(catalogue.layout, has_nominal=has_nominal)
+    layout = catalogue.layout
+    unused = [n for n in store.names if _SUSPECT.match(n) and n != found.nominal and n not in table]
+    if unused and not layout.points:
+        note = f"the columns {abridged(unused, 5)} name no EFT point or term, and are not used"
+        layout = replace(layout, notes=[*layout.notes, Problem(note)])
+    has_nominal = layout.has_nominal and (found.nominal is not None or RELATIVE_WEIGHTS in table)
+    return found, replace(layout, has_nominal=has_nominal)
 
 
 def weight_id(column: str) -> str | None:
     """The id of a column such as weight_cHW_0p1 or rwgt_3. A name like pt_1 is no weight."""
     bare = _bare(column)
     prefixed = bare != column.strip()
-    decimal = re.search(r"\d[p.](\d|_|$)", bare) and (prefixed or bare.lower().startswith("c"))
+    decimal = re.search(r"(?i)\d[p.](\d|_|$)", bare) and (prefixed or bare.lower().startswith("c"))
     spelled = cards.point_in_id(bare) is not None and (decimal or bare.lower() == "sm")
     numbered = re.match(r"(?i)(eftrwgt|rwgt|rw)_?\d", bare)
     theory = prefixed and re.match(r"(?i)(mur|pdf)_?\d", bare)
@@ -142,10 +149,10 @@ def _named_columns(
 
 def _term_columns(found: WeightColumns, names: Sequence[str]) -> tuple[WeightColumns, Layout]:
     """The layout that `write_events` writes: weight, eft_cHW, eft_cHW__cHq3, weight_pdf1..."""
-    columns = [name for name in names if name.startswith(TERM_PREFIX)]
+    columns = [name for name in names if name.lower().startswith(TERM_PREFIX)]
     if found.nominal is None:
         raise InputError(f"there is a column {columns[0]}, but no column 'weight' for the SM")
-    labels = (name.removeprefix(TERM_PREFIX).replace("__", "*") for name in columns)
+    labels = (name[len(TERM_PREFIX) :].replace("__", "*") for name in columns)
     terms = [(), *map(polynomial.as_term, labels)]
     if len(set(terms)) < len(terms):
         raise InputError(f"two {TERM_PREFIX} columns stand for the same term")

@@ -14,10 +14,11 @@ from treelevel.events import detector, expressions
 from treelevel.events.default_features import default_features
 from treelevel.events.functions import Value, holds
 from treelevel.events.objects import Objects
-from treelevel.events.options import ReadOptions
+from treelevel.events.options import ReadOptions, is_text_table
 from treelevel.events.source import Content
 
 MAX_DEFINITIONS = 2000
+_STATED = ("objects", "features", "selection", "smearing")
 # An object that fewer events have gets no default features.
 _RAREST_OBJECT = 0.05
 
@@ -27,17 +28,21 @@ class Definitions:
     """Named expressions, evaluated in order: objects, features, and then the selection.
 
     Attributes:
+        shorthands: every default object and feature, evaluated only if an expression names it.
         from_collections: whether they were written for events with leptons, jets and so on. A
             table without those can stand in if it has a column for each feature.
         varied_objects: come before the objects in a varied copy, such as `jets = jets * 1.02`.
+        n_identifying: how many of the features identify an event that has no other identity.
     """
 
     objects: dict[str, str] = field(default_factory=dict)
     features: dict[str, str] = field(default_factory=dict)
     selection: str | None = None
     smearing: dict[str, float] = field(default_factory=dict)
+    shorthands: dict[str, str] = field(default_factory=dict)
     from_collections: bool = False
     varied_objects: dict[str, str] = field(default_factory=dict)
+    n_identifying: int = 0
 
     def __post_init__(self) -> None:
         if len(self.objects) + len(self.features) > MAX_DEFINITIONS:
@@ -48,15 +53,20 @@ class Definitions:
     def from_content(cls, content: Mapping[str, Any] | Sequence[str]) -> "Definitions":
         """From `to_content`, or from the names of the columns that a model was fitted on."""
         if not isinstance(content, Mapping):
-            return cls(features={name: _column(name) for name in content})
-        keys = ("objects", "features", "selection", "smearing")
-        stated = ReadOptions(**{key: content[key] for key in keys if key in content})
+            content = {"features": {name: _column(name) for name in content}}
+        stated = ReadOptions(**{key: content[key] for key in _STATED if key in content})
+        if not is_text_table(shorthands := content.get("shorthands", {})):
+            raise InputError("the shorthands of feature definitions must be expressions by name")
         return replace(
-            cls().extended(stated), from_collections=bool(content.get("from_collections"))
+            cls().extended(stated),
+            shorthands=dict(shorthands),
+            from_collections=bool(content.get("from_collections")),
+            n_identifying=len(stated.features),
         )
 
     def to_content(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "varied_objects"}
+        content = asdict(self)
+        return {key: content[key] for key in (*_STATED, "shorthands", "from_collections")}
 
     def extended(self, options: ReadOptions) -> "Definitions":
         """With the user's further objects, features and selection. Existing names must agree."""
@@ -79,27 +89,18 @@ class Definitions:
         )
 
     def completed(self, content: Content) -> "Definitions":
-        """With default features for these events if there are none."""
-        has_collections = bool(content.collections({}))
-        stated = replace(self, from_collections=self.from_collections or has_collections)
-        if self.features:
-            return stated
-        if not has_collections:
-            return replace(stated, features={n: _column(n) for n in content.plain_columns()})
-        scope = Scope(content, stated)
-
-        def common(text: str) -> float:
-            """A value that is reached in enough events."""
-            values = np.sort(np.nan_to_num(scope.number(text, "default features")))
-            return float(values[int(len(values) * (1 - _RAREST_OBJECT))])
-
-        counts = {kind: int(common(f"count({kind})")) for kind in detector.KINDS}
-        objects, features = default_features(counts, has_met=common("met.pt") > 0.1)
-        # The user's objects come first, so that a tighter `jets` applies to the defaults too.
-        if clash := set(self.objects) & set(objects):
-            raise InputError(f"the default features use the name {min(clash)!r}; choose another")
-        full = replace(stated, objects=self.objects | objects, features=features)
-        return replace(full, features=_informative(full, Scope(content, full).features))
+        """With the shorthands for these events, and with default features if there are none."""
+        result = self
+        if not content.collections({}):
+            columns = [] if self.features else content.plain_columns()
+            result = replace(self, features=self.features or {n: _column(n) for n in columns})
+        elif not self.shorthands:
+            objects, features = _defaults(Scope(content, replace(self, objects={}, features={})))
+            result = replace(self, shorthands=objects | features, from_collections=True)
+            if not self.features:
+                values = Scope(content, replace(result, features=features)).features
+                result = replace(result, features={n: features[n] for n in _informative(values)})
+        return replace(result, n_identifying=self.n_identifying or len(result.features))
 
 
 def both(first: str | None, second: str | None) -> str | None:
@@ -113,9 +114,10 @@ class Scope:
     """The values of all names for some events. Later definitions see earlier ones."""
 
     def __init__(self, content: Content, definitions: Definitions) -> None:
-        self._content = content
+        self._content, self._shorthands = content, definitions.shorthands
         self._collections = content.collections(definitions.smearing)
         self._objects: dict[str, Value] = {}
+        self._evaluated: dict[str, Value] = {}
         self.features: dict[str, np.ndarray] = {}
         self.extra: Mapping[str, np.ndarray] = {}
         precomputed = definitions.from_collections and not self._collections
@@ -153,11 +155,21 @@ class Scope:
                 return values[name]
         if (stored := self._content.stored(name)) is not None:
             return stored
+        if name in self._shorthands:
+            if name not in self._evaluated:
+                self._evaluated[name] = expressions.evaluate(self._shorthands[name], self._lookup)
+            return self._evaluated[name]
         if name == "pi":
             return np.asarray(np.pi)
         known = list(
             dict.fromkeys(
-                [*self._objects, *self._collections, *self.features, *self._content.columns]
+                [
+                    *self._objects,
+                    *self._collections,
+                    *self.features,
+                    *self._shorthands,
+                    *self._content.columns,
+                ]
             )
         )
         close = get_close_matches(name, known, cutoff=0.7)
@@ -192,15 +204,24 @@ def _listed(text: str) -> str:
     return text
 
 
-def _informative(definitions: Definitions, values: Mapping[str, np.ndarray]) -> dict[str, str]:
+def _defaults(scope: Scope) -> tuple[dict[str, str], dict[str, str]]:
+    def common(text: str) -> float:
+        """A value that enough events reach."""
+        values = np.sort(np.nan_to_num(scope.number(text, "default features")))
+        return float(values[int(len(values) * (1 - _RAREST_OBJECT))])
+
+    counts = {kind: int(common(f"count({kind})")) for kind in detector.KINDS}
+    return default_features(counts, has_met=common("met.pt") > 0.1)
+
+
+def _informative(values: Mapping[str, np.ndarray]) -> list[str]:
     """Without the features that are constant or repeat another, up to single precision."""
     # A missing value counts as one more value, far from all others.
     table = np.nan_to_num(np.stack(list(values.values())), nan=1e30, posinf=1e30, neginf=1e30)
-    formulas = " ".join(definitions.features.values())
-    kept = {}
-    for row, (name, text) in enumerate(definitions.features.items()):
+    kept = []
+    for row, name in enumerate(values):
         repeats = (np.abs(table[:row] - table[row]) < 1e-3 * (1 + np.abs(table[row]))).all(axis=1)
         idle = table.shape[1] >= 10 and (np.ptp(table[row]) < 0.05 or repeats.any())
-        if not idle or name == "m_all" or name in formulas:
-            kept[name] = text
+        if not idle or name == "m_all":
+            kept.append(name)
     return kept

@@ -6,6 +6,7 @@ only names are the events' own, and the only calls are those in `functions.FUNCT
 
 import ast
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from functools import lru_cache, reduce
@@ -59,7 +60,7 @@ def parse(text: str) -> ast.expr:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(" ".join(text.strip().splitlines()), mode="eval").body
+            return ast.parse(re.sub(r"\s", " ", text.strip()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         hint = "; write and, or, not" if any(s in text for s in ("&&", "||", "!")) else ""
         raise InputError(f"invalid expression: {getattr(error, 'msg', error)}{hint}") from None

@@ -29,6 +29,7 @@ class Layout:
     Attributes:
         degrees: for each point, the degrees that its weight contains.
         terms: in stored order, with the constant; monomials in θ − `generation_point`.
+        has_nominal: whether the nominal weight can serve as one more point.
         generation_point: where the nominal weight belongs; None if the file does not say.
         pdf_errors: how the PDF members combine, "replicas", "hessian" or "symmhessian", if known.
     """

@@ -176,7 +176,7 @@ class LHEFile(Source):
                 nominal, weights[self._catalogue.eft].T, None, variations, trials.sum()
             )
 
-        def event_ids() -> np.ndarray:
+        def event_ids(_: np.ndarray) -> np.ndarray:
             return hash_groups(hash_rows(particles[:3].T), counts)
 
         content = Content(len(counts), collections, generator_level=True)

@@ -134,14 +134,15 @@ def fit_weights(
 def stored_precision(weights: np.ndarray) -> float:
     """The relative rounding error of weights kept with few mantissa bits or decimal digits."""
     values = np.abs(weights[:200], dtype=np.float64).ravel()
-    values = values[values > 1e-300]
+    values = np.unique(values[values > 1e-300])
     # A few round numbers, such as 1 and 2.5, say nothing about how they were stored.
-    if len(np.unique(values)) < 8:
+    if len(values) < 8:
         return FINEST_PRECISION
     binary, decimal = np.frexp(values)[0], values / 10.0 ** np.floor(np.log10(values))
     grids = [(binary * 2.0 ** (bits + 1), 2.0 ** -(bits + 1)) for bits in range(10, 20)]
     grids += [(decimal * 10.0 ** (digits - 1), 5 * 10.0**-digits) for digits in range(4, 7)]
-    exact = [error for scaled, error in grids if np.abs(scaled - np.rint(scaled)).max() < 1e-6]
+    # The nominal weight is often printed with more digits than the others.
+    exact = [error for x, error in grids if np.mean(np.abs(x - np.rint(x)) < 1e-6) > 0.6]
     return max([FINEST_PRECISION, *exact])
 
 
@@ -152,9 +153,13 @@ def describe_point(point: Point) -> str:
 
 def describe_terms(terms: Sequence[Term], most: int = 12) -> str:
     """The first terms' labels, squares first since one more point settles each of them."""
-    labels = [label(term) for term in sorted(terms, key=lambda term: len(set(term)))]
-    more = f" and {len(labels) - most:,} more" if len(labels) > most else ""
-    return ", ".join(labels[:most]) + more
+    return abridged([label(term) for term in sorted(terms, key=lambda t: len(set(t)))], most)
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """The first names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 
 from treelevel.errors import InputError
 from treelevel.files import PathLike
@@ -62,7 +63,11 @@ class ReadOptions:
             if getattr(self, name) is not None and not holds:
                 raise InputError(f"{name} must be {expected}; got {getattr(self, name)!r}")
 
-        require("order", type(self.order) is int and 1 <= self.order <= 8, "a whole number, 1 to 8")
+        require(
+            "order",
+            self.order in range(1, 9) and hasattr(self.order, "__index__"),
+            "a whole number, 1 to 8",
+        )
         for name in ("tolerance", "cross_section_pb", "k_factor"):
             value = getattr(self, name)
             require(name, is_number(value) and value > 0, "a positive number")
@@ -97,7 +102,7 @@ class ReadOptions:
 
 def is_number(value: object) -> bool:
     """Whether this is a finite number, and no boolean."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def is_text_list(value: object) -> bool:

@@ -9,6 +9,9 @@ from treelevel.events.cards import Address, Launch, ParamCard
 # Parameters that are no Wilson coefficients, although a reweighting may change them.
 _SM_BLOCKS = ("mass", "decay", "sminputs", "yukawa", "ckmblock", "wolfenstein", "smeftcutoff")
 
+# Cards keep an operator in the model with a value such as 1e-6.
+NEGLIGIBLE = 1e-6
+
 
 class Names:
     """Gives each parameter one name, in the letter case in which a person wrote it."""
@@ -60,9 +63,13 @@ class Names:
                 self.card.names[address] = named[profile]
 
     def doubts(
-        self, used: Sequence[str], launches: Sequence[Launch], generation_known: bool
+        self,
+        used: Sequence[str],
+        off: Sequence[str],
+        launches: Sequence[Launch],
+        generation_known: bool,
     ) -> list[str]:
-        """What is doubtful about the parameters of these points."""
+        """What is doubtful about points that vary `used` and set `off` to zero."""
         addresses = {address for launch in launches for address in launch.settings}
         notes = []
         nameless = {self.of(a) for a in addresses if a[0] and a not in self.card.names}
@@ -74,7 +81,9 @@ class Names:
         if fixed := [
             f"{self.of(address)} = {value:g}"
             for address, value in self.card.values.items()
-            if address[0] in blocks and abs(value) > 1e-5 and self.of(address) not in used
+            if address[0] in blocks
+            and abs(value) > NEGLIGIBLE
+            and self.of(address) not in (*used, *off)
             if not self.of(address).lower().startswith("lambda")
         ]:
             notes.append(f"every point has {', '.join(fixed[:12])}, so the 'SM' includes that")

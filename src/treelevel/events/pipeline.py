@@ -17,15 +17,22 @@ from treelevel.files import existing_file
 
 
 def file_kind(path: Path) -> str:
-    """ "root", "parquet", "lhe" or "table", by the first bytes where they tell."""
+    """One of "root", "parquet", "lhe" and "table", by the first bytes where they tell."""
     with existing_file(path).open("rb") as stream:
         start = stream.read(1024)
     name = path.name.lower()
+    if name.endswith(".toml"):
+        raise InputError(f"{path}: is an analysis file, not events; read_analysis reads it")
     if start.startswith(b"root\0") or name.endswith(".root"):
         return "root"
     if start.startswith(b"PAR1") or name.endswith((".parquet", ".pq")):
         return "parquet"
     return "lhe" if b"<LesHouchesEvents" in start or ".lhe" in name[-8:] else "table"
+
+
+def as_list(files: Any) -> list[Any]:
+    """One input or several, as a list."""
+    return list(files) if isinstance(files, list | tuple | Iterator) else [files]
 
 
 def open_source(events: Any, tree: str | None = None) -> Source:
@@ -144,8 +151,9 @@ class Plan:
         keep = scope.test(self.definitions.selection or "1", "the selection")
         keep = keep & scope.test(self.selection or "1", "the selection")
         rows = slice(None) if keep.all() else np.flatnonzero(keep)
-        piece.columns |= {"features": np.stack(list(scope.features.values()), axis=1)}
-        piece.columns |= {"ids": chunk.event_ids()}
+        features = np.stack(list(scope.features.values()), axis=1)
+        ids = chunk.event_ids(features[:, : self.definitions.n_identifying])
+        piece.columns |= {"features": features, "ids": ids}
         piece.helpers = {name: scope.number(text, name) for name, text in self.helpers.items()}
         factor = scope.number(self.weight, "the weight")[rows] if self.weight else None
         piece.columns, piece.variations, piece.helpers = (

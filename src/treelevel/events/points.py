@@ -9,8 +9,9 @@ from treelevel.events import cards
 from treelevel.events.cards import ALL_DEGREES, Launch, ParamCard
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import Header, WeightTag, read_header
+from treelevel.events.morphing import abridged
 from treelevel.events.options import ReadOptions
-from treelevel.events.parameters import Names
+from treelevel.events.parameters import NEGLIGIBLE, Names
 from treelevel.events.variations import pdf_errors, variation_names
 from treelevel.files import PathLike, existing_file, read_text
 
@@ -120,20 +121,24 @@ def _locate(
     generation = names.generation_point(varied, options.generation_point)
     start = generation or dict.fromkeys(varied, 0.0)
     points = {i: start | names.settings(launch) for i, launch in launches.items()}
-    # A parameter that no point moves is no coefficient of this sample.
-    used = [name for name in varied if any(p[name] != start[name] for p in points.values())]
+    # A parameter that no point moves, or that every point switches off, is no coefficient.
+    off = [name for name in varied if not any(point[name] for point in points.values())]
+    used = [n for n in varied if n not in off and any(p[n] != start[n] for p in points.values())]
     if not used:
         return Layout(), []
     notes = [f"the reweighting points come from {origin}"]
     for other, stated in sources.items():
-        precision = _ID_PRECISION if other == "the ids" else 1e-5
+        # An id can leave out a coefficient because it is unchanged, or because it is zero.
+        bases, precision = ([start, {}], _ID_PRECISION) if other == "the ids" else ([start], 1e-5)
         if differing := [
             launches[i].name
             for i, launch in stated.items()
-            if i in points and _differ(points[i], start | names.settings(launch), precision)
+            if i in points
+            if all(_differ(points[i], base | names.settings(launch), precision) for base in bases)
         ]:
-            notes.append(Problem(_disagreement(origin, other, differing)))
-    notes += map(Problem, names.doubts(used, list(launches.values()), generation is not None))
+            listed = abridged(differing, 16)
+            notes.append(Problem(f"{origin} and {other} disagree about {listed}; the former holds"))
+    notes += map(Problem, names.doubts(used, off, list(launches.values()), generation is not None))
 
     def degrees(i: int) -> cards.Degrees:
         stated = (found[i].degrees for found in sources.values() if i in found)
@@ -143,6 +148,7 @@ def _locate(
         points=[{name: point[name] for name in used} for point in points.values()],
         degrees=[degrees(i) for i in points],
         generation_point=generation and {name: generation[name] for name in used},
+        has_nominal=all(abs(start[name]) <= NEGLIGIBLE for name in off),
         nominal_degrees=generated,
         notes=notes,
     ), list(points)
@@ -219,11 +225,3 @@ def _generated_degrees(header: Header | None) -> cards.Degrees:
 def _differ(point: Mapping[str, float], other: Mapping[str, float], precision: float) -> bool:
     pairs = [(point.get(name, 0.0), other.get(name, 0.0)) for name in {*point, *other}]
     return any(abs(a - b) > precision * max(abs(a), abs(b)) + 1e-12 for a, b in pairs)
-
-
-def _disagreement(first: str, second: str, ids: Sequence[str]) -> str:
-    more = f" and {len(ids) - 16} more" if len(ids) > 16 else ""
-    return (
-        f"{first} and {second} disagree about the points of {', '.join(ids[:16])}{more}; "
-        f"{first} holds"
-    )

@@ -16,8 +16,9 @@ from treelevel.errors import InputError
 from treelevel.events import detector
 from treelevel.events.definitions import Definitions, Scope
 from treelevel.events.layouts import Problem, make_solver
+from treelevel.events.morphing import abridged
 from treelevel.events.options import ReadOptions
-from treelevel.events.pipeline import Piece, Plan, gather, located, open_source, probe
+from treelevel.events.pipeline import Piece, Plan, as_list, gather, located, open_source, probe
 from treelevel.events.sample import Origin, Sample
 from treelevel.events.source import Content, Normalization, Totals
 from treelevel.events.weights import PolynomialWeights
@@ -30,7 +31,7 @@ class ProcessFiles:
 
     def __init__(self, files: Any, options: ReadOptions, name: str = "signal") -> None:
         self.options, self.name = options, name
-        items = list(files) if isinstance(files, list | tuple) else [files]
+        items = as_list(files)
         if not items:
             raise InputError("no event files were given")
         self.sources = [open_source(item, options.tree) for item in items]
@@ -39,6 +40,7 @@ class ProcessFiles:
             with located(source.name):
                 self.layouts.append(source.read_layout(options))
         self.plans: list[Plan] = []
+        self._unused: list[str] = []
 
     @property
     def coefficients(self) -> list[str]:
@@ -52,15 +54,20 @@ class ProcessFiles:
 
     @property
     def notes(self) -> list[str]:
-        """How the weights were understood."""
-        return [n for p in self.plans if p.solver for n in (*p.layout.notes, *p.solver.notes)]
+        """How the files were understood."""
+        notes = [n for p in self.plans if p.solver for n in (*p.layout.notes, *p.solver.notes)]
+        unused = [f"these columns are no features: {abridged(self._unused, 20)}"]
+        return notes + unused * bool(self._unused)
 
     def complete(self, definitions: Definitions) -> Definitions:
         """The definitions, with default features for these events if they have none."""
         with probe(self.sources[0]) as chunk:
             if self.options.smearing and not chunk.content.generator_level:
                 raise InputError("smearing needs generator-level particles, and these are none")
-            return definitions.completed(chunk.content)
+            complete = definitions.completed(chunk.content)
+            if not definitions.features and not complete.from_collections:
+                self._unused = [c for c in chunk.content.columns if c not in complete.features]
+            return complete
 
     def prepare(self, definitions: Definitions, spelling: Mapping[str, str], **extras: Any) -> None:
         """Solve for each file's polynomial on its first events. `extras` go to `Plan`."""
@@ -120,6 +127,8 @@ class ProcessFiles:
         )
         first = self.plans[0]
         notes += self.notes + _problems(pieces, ids_by_file)
+        features = feature_frame(columns["features"], first.definitions)
+        notes += absent_features(features, self.sources[0].name)
         morphing = first.solver.morphing if first.solver else None
         origin = Origin(
             files=[source.name for source in self.sources],
@@ -131,7 +140,7 @@ class ProcessFiles:
             pdf_errors=first.layout.pdf_errors,
         )
         sample = Sample(
-            feature_frame(columns["features"], first.definitions),
+            features,
             PolynomialWeights(self.terms, columns["sm"], columns["monomials"], columns["ids"]),
             name=self.name,
             feature_definitions=first.definitions.to_content(),
@@ -207,6 +216,13 @@ def feature_frame(values: np.ndarray, definitions: Definitions) -> pd.DataFrame:
     return pd.DataFrame(values, columns=list(definitions.features), copy=False)
 
 
+def absent_features(features: pd.DataFrame, name: str) -> list[str]:
+    """A warning if no event has some feature, as when a model meets another final state."""
+    doubtful = [column for column in features if features[column][:1].isna().any()]
+    absent = [str(column) for column in doubtful if features[column].isna().all()]
+    return [Problem(f"no event of {name} has {abridged(absent, 8)}")] if absent else []
+
+
 def _gather_shared(groups: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     shared = [name for name in groups[0] if all(name in group for group in groups)]
     return {name: gather(groups, name) for name in shared}
@@ -223,7 +239,7 @@ def _object_shares(content: Content) -> dict[str, float]:
 def _problems(pieces: Sequence[Piece], ids_by_file: Sequence[np.ndarray]) -> list[str]:
     problems = []
     if left := sorted({name for piece in pieces for name in piece.variations}):
-        problems.append(f"the weights {', '.join(left[:5])}... are not in every file, and left out")
+        problems.append(f"the weights {abridged(left, 5)} are not in every file, and left out")
     if infinite := sum(piece.n_infinite for piece in pieces):
         problems.append(f"{infinite:,} values of features are infinite, and taken as missing")
     if len(ids_by_file) > 1:

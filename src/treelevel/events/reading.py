@@ -16,7 +16,7 @@ from treelevel.events.functions import holds
 from treelevel.events.layouts import Problem
 from treelevel.events.options import ReadOptions
 from treelevel.events.pipeline import Piece, Plan, file_kind, gather, open_source
-from treelevel.events.process import ProcessFiles, common_spelling, feature_frame
+from treelevel.events.process import ProcessFiles, absent_features, common_spelling, feature_frame
 from treelevel.events.sample import Sample
 from treelevel.events.theory import with_theory_systematics
 from treelevel.executors import open_executor
@@ -78,6 +78,7 @@ def event_features(
     plan = Plan(open_source(events, tree), replace(stated, selection=None), helpers=helpers)
     (pieces,) = run_plans(Plan.read, [plan], n_jobs, None)
     frame = feature_frame(gather([piece.columns for piece in pieces], "features"), stated)
+    warn_of_problems(absent_features(frame, plan.source.name))
     if helpers:
         frame["selected"] = holds(gather([piece.helpers for piece in pieces], "selected"))
     return frame

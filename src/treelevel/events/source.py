@@ -74,7 +74,7 @@ class Chunk:
     first: int
     content: Content
     weights: Callable[[], StoredWeights]
-    event_ids: Callable[[], np.ndarray]
+    event_ids: Callable[[np.ndarray], np.ndarray]  # from the features, if nothing else will do
 
 
 @dataclass(frozen=True)

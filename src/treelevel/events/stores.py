@@ -80,10 +80,17 @@ class TextStore(Store):
     def open(self, start: int, stop: int) -> Iterator[Reader]:
         def read(name: str) -> Column:
             if name not in self._columns:
-                self._columns[name] = self._table.numbers([name], allow_missing=True)[:, 0]
+                self._columns[name] = self._parse(name)
             return Column(self._columns[name][start:stop])
 
         yield read
+
+    def _parse(self, name: str) -> np.ndarray:
+        cells = self._table.frame[name]
+        # Labels and remarks stay text. One bad cell among numbers is an error.
+        if cells.dtype.kind not in "biuf" and not cells.astype(str).str.match(r"\W*\d").any():
+            return cells.to_numpy(dtype=object)
+        return self._table.numbers([name], allow_missing=True)[:, 0]
 
 
 class MemoryStore(Store):

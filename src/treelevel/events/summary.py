@@ -46,6 +46,7 @@ def inspect_events(
         "open_terms": open_terms,
         "features": definitions.get("features", {}),
         "objects": definitions.get("objects", {}),
+        "shorthands": definitions.get("shorthands", {}),
         "selection": definitions.get("selection"),
         "control_regions": analysis.control_regions,
         "samples": [
