@@ -114,9 +114,9 @@ def limits(
     if pyhf:
         result.write_pyhf(output / "pyhf")
     if report:
-        from treelevel.report.eft import write_report
+        from treelevel.report.eft import write_limits_report
 
-        write_report(result, output)
+        write_limits_report(result, output)
     print(f"\nWrote {output / 'limits.json'}" + f" and {output / 'report.html'}" * report)
 
 

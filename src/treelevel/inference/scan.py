@@ -23,7 +23,7 @@ REACH = 1e4
 # Toys run where t has these values, in case the critical value is far from Wilks' there.
 _LOOKOUTS = (3.2, 5.0, 8.0)
 _NODE_TOLERANCE = 0.12
-# How closely a jump of the critical value is located. Ties get half of it as a margin.
+# How closely a jump of the critical value is located. Ties get as much as a margin.
 _STEP = 0.03
 _MAX_ROUNDS = 16
 
@@ -266,7 +266,8 @@ class _Construction:
                 hypothesis = Hypothesis(self.statistic, point, self.tested, self.data, n_toys)
                 nodes[place] = np.sqrt(hypothesis.critical_values())
                 if hypothesis.is_discrete():
-                    nodes[place] += _STEP / 2
+                    # Where it jumps, the noise of the toys must not end an interval early.
+                    nodes[place] = np.sqrt(hypothesis.critical_values(caution=1.5)) + _STEP
                     self.discrete.append(place)
         merged = {p: c for p, c in self.rough.items() if _distance(p, self.exact) > 0.5}
         if merged := dict(sorted((merged | self.exact).items())):

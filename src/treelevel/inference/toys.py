@@ -59,9 +59,15 @@ class Hypothesis:
         """Whether this tests that point with that statistic."""
         return statistic is self.statistic and np.array_equal(point, self.point)
 
-    def critical_values(self) -> np.ndarray:
-        """At each level, the smallest value that t exceeds no more often than the level allows."""
-        return np.quantile(self.distribution(), PROBABILITIES, method="higher")
+    def critical_values(self, caution: float = 0.0) -> np.ndarray:
+        """At each level, the smallest value that t exceeds no more often than the level allows.
+
+        `caution` raises each level by that many of its standard errors.
+        """
+        levels = PROBABILITIES + caution * np.sqrt(
+            PROBABILITIES * (1 - PROBABILITIES) / self.n_toys
+        )
+        return np.quantile(self.distribution(), levels, method="higher")
 
     def is_discrete(self) -> bool:
         """Whether a notable share of the toys ties with a critical value."""

@@ -9,7 +9,7 @@ from treelevel.report.eft_model import add_model
 from treelevel.report.page import Report
 
 
-def write_report(limits: Limits, folder: PathLike) -> Path:
+def write_limits_report(limits: Limits, folder: PathLike) -> Path:
     """Write report.html and plots/*.pdf, and return the page's path."""
     report = Report("Limits on Wilson coefficients")
     add_limits(report, limits)
