@@ -45,7 +45,7 @@ def random_model(kind="polynomial", n_trees=2, depth=3, names=("a", "b", "c")):
 
 @pytest.mark.parametrize(
     ("kind", "n_trees", "depth"),
-    [("constant", 19, 4), ("constant", 3, 0), ("affine", 9, 14), ("polynomial", 1, 5)],
+    [("constant", 43, 4), ("constant", 3, 0), ("affine", 9, 14), ("polynomial", 1, 5)],
 )
 def test_c_equals_python_on_and_beside_thresholds(build, kind, n_trees, depth):
     model, rng = random_model(kind, n_trees, depth), np.random.default_rng(2)
@@ -62,6 +62,16 @@ def test_tables_written_as_bytes(build, monkeypatch, kind):
     monkeypatch.setattr(c_text, "_MOST_BYTES_AS_NUMBERS", 0)
     model, X = random_model(kind, 9, 6), np.random.default_rng(7).uniform(-1, 1, (1000, 3))
     np.testing.assert_array_equal(build(model).predict(X, 3)[0], model.predict(X))
+
+
+def test_a_forest_whose_nodes_need_64_bits(build):
+    rng = np.random.default_rng(8)
+    cuts = rng.uniform(-1, 1, 6000)
+    trees = [Split(0, cut, Leaf([0.0]), Leaf([1.0])) for cut in cuts]
+    model = Model.plain(Domain.unbounded(["x"]), Forest.from_trees(trees, 1), ["cuts_below"])
+    library, x = build(model), np.array([*cuts[:100], -1e308, 1e308])
+    assert "uint64_t value_nodes" in library.sources[0].read_text()
+    assert library.predict(x[:, None], 1)[0][:, 0].tolist() == [(cuts < v).sum() for v in x]
 
 
 def test_every_step_of_a_program_is_translated(build):

@@ -14,9 +14,9 @@ from treelevel.model.program import Op, Program
 _LAYOUTS = {
     "double": "<f8",
     "uint8_t": "u1",
-    "int32_t": "<i4",
+    "uint16_t": "<u2",
     "uint32_t": "<u4",
-    "struct node": "<f8,<u4,<u4",
+    "uint64_t": "<u8",
     "struct box": "<f8,<f8,<i8",
     "struct affine": "<i4,<i4,<i4",
     "struct polynomial": "<u4,<u4,<u4,<u4",
@@ -63,8 +63,9 @@ def string(text: str) -> str:
     return '"' + escaped.replace("*/", "*\\057").replace("/*", "\\057*") + '"'
 
 
-def table(values: ArrayLike, c_type: str, name: str) -> str:
-    """The definition of a flat constant array of numbers or of records."""
+def table(values: ArrayLike, name: str, c_type: str | None = None) -> str:
+    """The definition of a flat constant array. Without a `c_type`, it holds indices."""
+    c_type = c_type or f"{np.min_scalar_type(np.max(values, initial=0))}_t"
     array = np.asarray(values).ravel().astype(_LAYOUTS[c_type])
     if array.nbytes > _MOST_BYTES_AS_NUMBERS:
         return _table_of_bytes(array, c_type, name)
@@ -93,7 +94,8 @@ def _table_of_bytes(array: np.ndarray[Any, Any], c_type: str, name: str) -> str:
 
 
 def _literals(array: np.ndarray[Any, Any]) -> Iterator[str]:
-    return map(number if array.dtype.kind == "f" else str, array.tolist())
+    spelling: Any = {"f": number, "u": "{}u".format}.get(array.dtype.kind, str)
+    return map(spelling, array.tolist())
 
 
 def _lines(items: Iterator[str], per_line: int) -> Iterator[str]:

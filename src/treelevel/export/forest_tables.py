@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treelevel.errors import InputError
 from treelevel.trees import layout
 from treelevel.trees.forest import Forest
 
 # Trees that one point walks side by side, so that their memory reads overlap.
-_GROUP = 8
+_GROUP = 20
 
 
 class ForestTables:
@@ -24,6 +25,7 @@ class ForestTables:
         self.group = min(_GROUP, forest.n_trees)
         starts = np.arange(0, forest.n_trees, self.group)
         self.group_depths = np.maximum.reduceat(self.routes.depths, starts)
+        self.nodes = PackedNodes(self.routes, forest.n_axes)
         tables = layout.leaf_tables(forest)
         self.leaves: Any = tables
         self.coefficients = forest.coefficients
@@ -37,6 +39,37 @@ class ForestTables:
         """Whether the leaf that `other` finds for a point is all that this forest needs."""
         same_splits = all(map(np.array_equal, self.routes, other.routes))
         return same_splits and self.forest.n_trees == 1 and self.kind != "affine"
+
+
+class PackedNodes:
+    """Each node as one integer, from the high bits down: next node, complement of rank, column.
+
+    A threshold's rank counts the lower thresholds on its axis, and so does a point's. Adding the
+    point's rank carries into the next node just if the point lies above the threshold. A leaf has
+    the complement 0, and never carries.
+    """
+
+    def __init__(self, routes: layout.Routes, n_axes: int) -> None:
+        nodes, is_split = routes.nodes, routes.node_leaf < 0
+        ranks, by_axis = np.zeros(len(nodes), np.uint64), []
+        for axis in range(n_axes):
+            on_axis = is_split & (nodes["column"] % n_axes == axis)
+            values, ranks[on_axis] = np.unique(nodes["threshold"][on_axis], return_inverse=True)
+            by_axis.append(values)
+        counts = list(map(len, by_axis))
+        self.thresholds = np.concatenate([*by_axis, [np.inf]])
+        self.threshold_starts = np.cumsum([0, *counts])
+
+        rank_bits = max(counts).bit_length()
+        self.rank_shift = max(8, (2 * n_axes - 1).bit_length())
+        self.next_shift = self.rank_shift + rank_bits
+        n_bits = self.next_shift + len(nodes).bit_length()
+        if n_bits > 64:
+            raise InputError(f"{len(nodes):,} nodes on {n_axes:,} axes are too many to export")
+        self.c_type = "uint32_t" if n_bits <= 32 else "uint64_t"
+        complements = np.where(is_split, 2**rank_bits - 1 - ranks, 0)
+        following = nodes["next"].astype(np.uint64) << self.next_shift
+        self.words = following | complements << self.rank_shift | nodes["column"]
 
 
 class _Plan(NamedTuple):
