@@ -98,13 +98,13 @@ def test_a_damaged_grid_is_refused(folder, damage):
         load_pdf(folder)
 
 
-def test_the_default_set_carries_the_momentum_of_the_proton(need):
+@pytest.mark.parametrize("name", [DEFAULT_PDF, "NNPDF31_nnlo_as_0118_luxqed", "CT14qed_proton"])
+def test_real_sets_carry_the_momentum_of_the_proton(need, name):
     need("pythia8mc")
-    pdf = load_pdf()
+    pdf = load_pdf(name)
     x = np.geomspace(1e-9, 1, 4000)
     momentum = np.trapezoid(x * pdf.xf(pdf.flavours, x, 100.0).sum(axis=1), np.log(x))
     assert momentum == pytest.approx(1, abs=3e-3)
-    assert pdf.alpha_s(91.1876) == pytest.approx(0.118)
 
 
 def test_the_default_set_agrees_with_the_reader_in_pythia(need):
@@ -120,6 +120,7 @@ def test_the_default_set_agrees_with_the_reader_in_pythia(need):
         pythia.readString(line)
     assert pythia.init()
     pdf = load_pdf(DEFAULT_PDF)
+    assert pdf.alpha_s(91.1876) == pytest.approx(0.118)
     for _ in range(50):
         pythia.next()
         info = pythia.infoPython()
@@ -146,3 +147,10 @@ def test_the_default_set_agrees_with_neopdf(need, tmp_path):
         [oracle.xfxQ2(f, a, b * b) for f in pdf.flavours] for a, b in zip(x, q, strict=True)
     ]
     np.testing.assert_allclose(pdf.xf(pdf.flavours, x, q), expected, rtol=1e-9, atol=1e-12)
+
+
+def test_fixed_width_numbers_may_touch(tmp_path):
+    (tmp_path / "a.dat").write_text(
+        "---\n0.1 1\n2 3\n1 2\n" + "1.0e+002.5e-01\n1.0e+00-2.5e-01\n" * 2 + "---\n"
+    )
+    assert load_pdf(tmp_path / "a.dat").subgrids[0].xf[0].tolist() == [[1, 0.25], [1, -0.25]]

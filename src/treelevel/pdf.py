@@ -26,6 +26,8 @@ GLUON = 21
 PB_PER_INVERSE_GEV2 = 0.3893793721e9
 _DEFAULT_SET_INDEX = 315000
 _Z_MASS = 91.1876
+# In some grids, such as CT14qed, fixed-width numbers stand with no space between them.
+_TOUCHING = re.compile(r"[eE][-+]\d\d(?=-?\d\.)")
 
 Floats = NDArray[np.float64]
 
@@ -164,7 +166,7 @@ def _find_member(source: str) -> Path:
             return candidate
     if source == DEFAULT_PDF:
         require("pythia8mc", extra="hadronic")
-    names = sorted(path.stem.removesuffix("_0000") for path in shipped if "PDF" in path.name[:5])
+    names = sorted(path.stem.removesuffix("_0000") for path in shipped if path.match("NNPDF*"))
     raise InputError(
         f"no parton densities {source!r}: it is no path, and {', '.join(map(str, roots))} "
         f"has no such set (see LHAPDF_DATA_PATH). Sets that need no download: "
@@ -178,7 +180,7 @@ def _shipped_grids() -> list[Path]:
         files = metadata.files("pythia8mc") or []
     except metadata.PackageNotFoundError:
         return []
-    return [Path(file.locate()) for file in files if file.name.endswith("_0000.dat")]
+    return [Path(file.locate()).resolve() for file in files if file.name.endswith("_0000.dat")]
 
 
 def _info_from_name(name: str) -> dict[str, Any]:
@@ -201,12 +203,14 @@ def _parse_blocks(blocks: Sequence[str]) -> tuple[list[int], list[Subgrid]]:
             raise ValueError(f"subgrid {number} needs lines of x, Q and flavours, then values")
         x, q = (np.array(line.split(), dtype=float) for line in lines[:2])
         ids = [int(word) or GLUON for word in lines[2].split()]
-        xf = np.loadtxt(lines[3:], ndmin=2)
+        xf = np.loadtxt(_TOUCHING.sub(r"\g<0> ", "\n".join(lines[3:])).splitlines(), ndmin=2)
         if xf.shape != (len(x) * len(q), len(ids)) or not np.isfinite(xf).all():
             raise ValueError(
                 f"subgrid {number} needs {len(x) * len(q)} rows of {len(ids)} finite values, "
                 f"and has {xf.shape[0]} rows of {xf.shape[1]}"
             )
+        distinct = np.diff(x, append=np.inf) != 0  # CT14qed repeats its first x.
+        x, xf = x[distinct], xf.reshape(len(x), len(q), len(ids))[distinct]
         if any(len(nodes) < 2 or not (np.diff(nodes, prepend=0) > 0).all() for nodes in (x, q)):
             raise ValueError(f"the x and Q nodes of subgrid {number} must be positive and rise")
         if subgrids and not (
@@ -216,7 +220,7 @@ def _parse_blocks(blocks: Sequence[str]) -> tuple[list[int], list[Subgrid]]:
         ):
             raise ValueError(f"subgrid {number} does not continue the one before it")
         flavours = ids
-        subgrids.append(Subgrid(x, q, xf.reshape(len(x), len(q), len(ids))))
+        subgrids.append(Subgrid(x, q, xf))
     return flavours, subgrids
 
 

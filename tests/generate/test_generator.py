@@ -89,7 +89,7 @@ def test_the_power_of_alpha_s_is_restored():
         ({"energy": -1}, "energy must be a positive number"),
         ({"scale": "mt"}, "a scale is a positive number"),
         ({"scale": "sqrt_s/0"}, "a scale is a positive number"),
-        ({"scale": 1.0}, "outside the grid"),
+        ({"scale": 1.0}, "leaves the grid"),
         ({"couplings": {"dkappa_t": 1}}, "polynomial in couplings"),
         ({"process": "gghh"}, "already has the process"),
         ({"quantity": "born"}, "one of m2"),

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -62,3 +64,13 @@ def test_the_command_takes_points_and_single_terms(
     assert list(read_lhe(tmp_path / "a.lhe").events[0].weights) == ["dkappa_t_m0p25"]
     assert run_cli(*command, "--quantity", "dkappa_t").status == 0
     assert 0 < (read_lhe(tmp_path / "a.lhe").weights < 0).sum() < 200
+
+
+def test_generated_events_lead_to_a_limit_on_kappa_t(hadronic, kappa_model, run_cli, tmp_path):
+    events, ratio = tmp_path / "zz.lhe.gz", tmp_path / "ratio.tlm"
+    generate_events(kappa_model, events, 20_000, precision=0.01)
+    assert run_cli("eft", "train", events, "-o", ratio).status == 0
+    assert run_cli("eft", "limits", ratio, events, "--lumi", 1, "-o", tmp_path).status == 0
+    limits = json.loads((tmp_path / "limits.json").read_text())["dkappa_t"]
+    (low, high), (rate_low, rate_high) = limits["expected_95"][0], limits["rate_only_95"][0]
+    assert rate_low < low < 0 < high < rate_high

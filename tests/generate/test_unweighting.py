@@ -99,3 +99,5 @@ def test_rare_failures_of_the_exact_amplitude_are_counted_and_many_are_refused(t
     assert "failed and keep the model's value" in str(run(0.995))
     with pytest.raises(InputError, match="no finite value"):
         run(0.8)
+    with pytest.raises(InputError, match="raised ZeroDivisionError"):
+        generate_events("ggzz", tmp_path / "a.lhe", 10, exact=lambda X: 1 / 0, n_jobs=1)

@@ -81,5 +81,9 @@ def on_workers(
                 return np.concatenate(list(pool.map(amplitude, tasks)))
             except BrokenExecutor as error:
                 raise InputError(f"a worker died while it ran {amplitude.name}") from error
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(f"the amplitude {amplitude.name} raised {error!r}") from error
 
         yield replace(element, function=shared)

@@ -86,5 +86,11 @@ class Integrand:
 
     def _in_grid(self, scale: Scale, points: Collisions) -> Floats:
         """Points that the cuts forbid have no weight, and must not be refused for their scale."""
-        values = scale(points)
-        return np.where(points.measure > 0, values, self.pdf.q_range[0]) if values.ndim else values
+        values, (low, high) = scale(points), self.pdf.q_range
+        values = np.where(points.measure > 0, values, low) if values.ndim else values
+        if values.size and not low <= values.min() <= values.max() <= high:
+            raise InputError(
+                f"the scale {scale} leaves the grid of {self.pdf.name}, which covers {low:g} to "
+                f"{high:g} GeV; choose another scale, or cut on sqrt_s or pT"
+            )
+        return values
