@@ -1,6 +1,7 @@
 """Exported C, one point per call, against OpenLoops, XGBoost and tl2cgen.
 
-OpenLoops is taken from OPENLOOPS_PATH, and needs the process library ppvv2.
+OpenLoops is taken from OPENLOOPS_PATH, and needs the process library ppvv2. OFFSHELL_MODEL may
+name the off-shell model, to save training it.
 """
 
 import ctypes
@@ -186,8 +187,11 @@ def eft(bench: Bench) -> None:
 
 def offshell(bench: Bench) -> None:
     """Against OpenLoops on shell, which is cheaper than its four-lepton amplitude."""
-    amplitude = tl.amplitudes.ggzz(offshell=True)
-    model = tl.Surrogate.from_amplitude(amplitude, max_calls=30_000 if bench.quick else 500_000)
+    if path := os.environ.get("OFFSHELL_MODEL"):
+        model = tl.load(path)
+    else:
+        amplitude = tl.amplitudes.ggzz(offshell=True)
+        model = tl.Surrogate.from_amplitude(amplitude, max_calls=30_000 if bench.quick else 500_000)
     bench.value("exact calls", f"{model.training_['n_calls']:,}")
     X = np.random.default_rng(0).uniform(
         [np.log(40), -1, 20, 20], [np.log(3000), 1, 150, 150], (60_000, 4)
