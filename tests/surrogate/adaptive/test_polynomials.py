@@ -3,10 +3,13 @@ import pytest
 
 from treelevel.surrogate.adaptive.polynomials import (
     choose_points,
-    design_matrix,
     fit_polynomials,
     lowest_terms,
 )
+
+
+def design_matrix(t, terms):
+    return np.cos(terms * np.arccos(t)[:, None]).prod(axis=2)
 
 
 def test_leave_one_out_residuals_are_those_of_refitting():

@@ -10,9 +10,10 @@ from treelevel.model import Model, Program, Spread
 from treelevel.surrogate.adaptive.cell import Cell, cusp_axis
 from treelevel.surrogate.adaptive.checking import Check, holes
 from treelevel.surrogate.adaptive.evaluation_store import Floats
-from treelevel.surrogate.adaptive.polynomials import Degrees, Size, fit_size
+from treelevel.surrogate.adaptive.polynomials import Size, fit_size
 from treelevel.surrogate.adaptive.refinement import Refiner
 from treelevel.surrogate.adaptive.target import Target
+from treelevel.surrogate.terms import Terms
 from treelevel.trees.forest import Forest, Leaf, Split, Tree
 
 # Without a point, a fit is worse than with it: true errors are about this share of leave-one-out
@@ -80,7 +81,7 @@ def _tree(cell: Cell, leaf: Callable[[Cell], Leaf]) -> Tree:
 
 
 def _leaf(
-    cell: Cell, cusps: list[Cusp], terms: Degrees, coefficients: Floats, floor: Any, ceiling: Any
+    cell: Cell, cusps: list[Cusp], terms: Terms, coefficients: Floats, floor: Any, ceiling: Any
 ) -> Leaf:
     columns = list(range(terms.shape[1]))
     for cusp in cell.box.cusps:

@@ -6,14 +6,11 @@ from math import comb
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
-from numpy.typing import NDArray
 from scipy.linalg import cholesky, qr, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from treelevel.surrogate.adaptive.evaluation_store import Floats
-
-Degrees = NDArray[np.int64]
+from treelevel.surrogate.terms import Terms, basis
 
 _MAX_DEGREE = 40
 # Between the total degree (1) and the Euclidean one (2). In loop amplitudes, mixed terms are
@@ -27,13 +24,13 @@ _POOL, _MAX_POOL = 5, 800
 _MEAN_LOG = -0.635
 
 
-def lowest_terms(reach: Floats, size: int) -> Degrees:
+def lowest_terms(reach: Floats, size: int) -> Terms:
     """The `size` terms with the smallest norm of (degree_j / reach_j), in that order."""
     return _lowest_terms(tuple(np.round(reach.max() / reach, 1).tolist()), size)
 
 
 @lru_cache(maxsize=1024)
-def _lowest_terms(costs: tuple[float, ...], size: int) -> Degrees:
+def _lowest_terms(costs: tuple[float, ...], size: int) -> Terms:
     terms = np.zeros((1, 0), np.int64)
     degrees = np.arange(_MAX_DEGREE + 1)
     for axis in range(len(costs)):
@@ -43,15 +40,7 @@ def _lowest_terms(costs: tuple[float, ...], size: int) -> Degrees:
     return terms
 
 
-def design_matrix(t: Floats, terms: Degrees) -> Floats:
-    """Π_j T_degree(t_j) for each point and term."""
-    matrix = np.ones((len(terms), len(t)))
-    for column, degrees in zip(t.T, terms.T, strict=True):
-        matrix *= chebvander(column, degrees.max()).T[degrees]
-    return matrix.T
-
-
-def choose_points(t: Floats, terms: Degrees, n_wanted: int, rng: np.random.Generator) -> Floats:
+def choose_points(t: Floats, terms: Terms, n_wanted: int, rng: np.random.Generator) -> Floats:
     """New points that, with the old ones `t`, pin down the terms, and number at least `n_wanted`.
 
     Each is the candidate at which the fit so far is least certain (a greedy D-optimal design),
@@ -65,12 +54,10 @@ def choose_points(t: Floats, terms: Degrees, n_wanted: int, rng: np.random.Gener
     angles = np.clip(rng.uniform(-1.12, 1.12, (n_candidates, d)), -1, 1)
     candidates = np.sin(np.pi / 2 * angles) * (1 - rng.uniform(_INSET, 50 * _INSET, angles.shape))
 
-    known = design_matrix(t, terms)
-    information = known.T @ known + 1e-6 * np.eye(size)
+    known = basis(t, terms)
+    information = known @ known.T + 1e-6 * np.eye(size)
     factor = cholesky(information, lower=True, check_finite=False)
-    whitened = solve_triangular(
-        factor, design_matrix(candidates, terms).T, lower=True, check_finite=False
-    )
+    whitened = solve_triangular(factor, basis(candidates, terms), lower=True, check_finite=False)
     covariance = whitened.T @ whitened + np.eye(n_candidates)
     root, pivots, *_ = dpstrf(covariance.T, lower=True, overwrite_a=True)
     n_uncertain = np.count_nonzero(np.diag(root) ** 2 > 2)
@@ -81,7 +68,7 @@ def choose_points(t: Floats, terms: Degrees, n_wanted: int, rng: np.random.Gener
 class Fit:
     """Polynomials for k outputs, and how each of n points fares when it is left out."""
 
-    terms: Degrees
+    terms: Terms
     coefficients: Floats  # (terms, k)
     residuals: Floats  # (n, k), leave-one-out
     leverage: Floats  # (n,)
@@ -89,14 +76,14 @@ class Fit:
     spectrum: Floats  # the size of every term that was tried, also of those that were dropped
 
     def __call__(self, t: Floats) -> Floats:
-        return design_matrix(t, self.terms) @ self.coefficients
+        return basis(t, self.terms).T @ self.coefficients
 
 
 NO_FIT = Fit(np.zeros((0, 0), np.int64), *[np.zeros(0)] * 5)
 
 
 def fit_polynomials(
-    t: Floats, f: Floats, sigma: Floats, terms: Degrees, *, level: float, enough: float
+    t: Floats, f: Floats, sigma: Floats, terms: Terms, *, level: float, enough: float
 ) -> Fit:
     """Fit the first few `terms`: as many as leave-one-out errors favour, or as reach `enough`.
 
@@ -106,7 +93,7 @@ def fit_polynomials(
     weights = np.maximum(weights / weights.max(), 1e-12)
     offset = np.median(f, axis=0)
     values = (f - offset) * weights[:, None]
-    matrix = design_matrix(t, terms) * weights[:, None]
+    matrix = basis(t, terms).T * weights[:, None]
     q, r = qr(matrix, mode="economic", overwrite_a=True, check_finite=False)
     projected = q.T @ values
     leverages = np.minimum(np.cumsum(q**2, axis=1), 1 - 1e-9)
@@ -144,13 +131,13 @@ def _residual_noise(q: Floats, sigma: Floats) -> Floats:
 class Size:
     """The standard deviation of k scattered quantities: exp of a clipped polynomial."""
 
-    terms: Degrees
+    terms: Terms
     coefficients: Floats
     floor: Floats
     ceiling: Floats
 
     def log(self, t: Floats) -> Floats:
-        return np.clip(design_matrix(t, self.terms) @ self.coefficients, self.floor, self.ceiling)
+        return np.clip(basis(t, self.terms).T @ self.coefficients, self.floor, self.ceiling)
 
 
 def fit_size(t: Floats, values: Floats, points_per_term: int) -> Size:
@@ -159,13 +146,13 @@ def fit_size(t: Floats, values: Floats, points_per_term: int) -> Size:
     sizes = [size for size in (d + 1, comb(d + 2, 2)) if points_per_term * size <= n]
     terms = lowest_terms(np.ones(d), max(sizes, default=1))
     logs = np.log(np.maximum(np.abs(values), np.finfo(float).eps)) - _MEAN_LOG
-    matrix = design_matrix(t, terms)
+    matrix = basis(t, terms).T
     coefficients: Any = np.linalg.lstsq(matrix, logs)[0]
     fitted = matrix @ coefficients
     return Size(terms, coefficients, fitted.min(axis=0), fitted.max(axis=0))
 
 
-def needed_degrees(terms: Degrees, spectrum: Floats, level: float) -> Floats:
+def needed_degrees(terms: Terms, spectrum: Floats, level: float) -> Floats:
     """For each axis, the degree beyond which the terms add up to less than `level`."""
     reach = []
     for degrees in terms.T:
