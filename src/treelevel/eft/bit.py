@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from treelevel import polynomial, store
+from treelevel import store
 from treelevel.eft.provenance import TrainingRecord
-from treelevel.errors import InputError
-from treelevel.estimator import Estimator
+from treelevel.eft.ratio_estimator import Floats, RatioEstimator
 from treelevel.files import PathLike
 from treelevel.model import Model, Program
-from treelevel.polynomial import Point, Term
-from treelevel.tables import as_matrix
 from treelevel.trees.ensemble import concatenate
 
 if TYPE_CHECKING:
@@ -24,10 +21,8 @@ if TYPE_CHECKING:
     from treelevel.events.options import ReadOptions
     from treelevel.events.weights import PolynomialWeights
 
-Floats = NDArray[np.float64]
 
-
-class BoostedInformationTree(Estimator):
+class BoostedInformationTree(RatioEstimator):
     """Learns dσ(x|θ)/dσ(x|SM) as a polynomial in θ from events with polynomial weights.
 
     Args:
@@ -58,14 +53,9 @@ class BoostedInformationTree(Estimator):
 
     kind = "boosted-information-tree"
 
-    terms_: list[Term]
-    feature_definitions_: Any
-    training_: TrainingRecord
     fold_models_: list[Model]
     leaves_: list[str]
     n_trees_: NDArray[np.int64]
-    loss_curves_: dict[str, Floats]
-    feature_importances_: Floats
 
     def __init__(
         self,
@@ -161,11 +151,6 @@ class BoostedInformationTree(Estimator):
         return self
 
     @property
-    def coefficients_(self) -> list[str]:
-        """The sorted names of the Wilson coefficients."""
-        return polynomial.coefficients_of(self.terms_)
-
-    @property
     def feature_names_(self) -> list[str]:
         return list(self.fold_models_[0].domain.names)
 
@@ -186,24 +171,8 @@ class BoostedInformationTree(Estimator):
         """(n, terms): the monomial coefficients of dσ(θ)/dσ(SM), in the order of `terms_`."""
         return self.model_.predict(X, self.n_jobs)
 
-    def predict_out_of_fold(self, X: ArrayLike, event_ids: ArrayLike | None = None) -> Floats:
-        """As `predict`, but each event goes to the one fold that cannot have been trained on it."""
-        if len(self.fold_models_) == 1:
-            raise InputError(
-                "the model was trained without folds, so the events that trained it cannot also "
-                "test it; train with n_folds=2, or use other events"
-            )
-        X, _ = as_matrix(X, self.feature_names_)
-        folds = self.training_.folds(X, event_ids)
-        out = np.empty((len(X), len(self.terms_)))
-        for fold, model in enumerate(self.fold_models_):
-            out[folds == fold] = model.predict(X[folds == fold], self.n_jobs)
-        return out
-
-    def ratio(self, X: ArrayLike, point: Point) -> Floats:
-        """dσ(θ)/dσ(SM) at one point, as learned: it can be negative. Omitted names are zero."""
-        monomials = polynomial.monomials_at(self.terms_, point)
-        return np.asarray(1 + self.predict(X) @ monomials)
+    def _predict_fold(self, fold: int, X: Floats) -> Floats:
+        return self.fold_models_[fold].predict(X, self.n_jobs)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, which `treelevel.load` opens."""

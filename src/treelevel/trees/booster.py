@@ -33,6 +33,9 @@ _PILOT = range(15, 30)
 _PILOT_DEPTH = 5
 _PILOT_TARGETS = 16
 _OBLIQUE_FAVOUR = 0.8
+_ORDER = 0.0
+_STRICT = 0.0
+_SHARE = 0.02
 
 
 class Settings(NamedTuple):
@@ -69,6 +72,7 @@ class State:
     records: tuple[Record, ...]
     recent_gains: Floats
     """(1 + features, targets), of the constants and the slopes."""
+    total_gains: Floats
     axis_gains: Floats
     """Of the splits on each feature and direction, and of the slopes, over all trees."""
     slope_gain: float = 0.0
@@ -100,7 +104,7 @@ class Booster:
     def start(self, linear: bool) -> State:
         """The state before the first tree."""
         gains = np.full((1 + self.n_features, self.n_targets), 1e-3)
-        return State(linear, (), gains, np.zeros(self.n_features))
+        return State(linear, (), gains, gains, np.zeros(self.n_features))
 
     def restore(self, state: State) -> None:
         """Bring the shards to `state`."""
@@ -159,7 +163,15 @@ class Booster:
             values = moments.first * wanted / moments.gram[:, :1, :1]
             changed, gains = is_leaf(nodes), np.zeros_like(values[0])
         else:
-            order = np.array([0, *1 + rng.permutation(len(columns))], np.int32)
+            total = state.total_gains[[0, *1 + columns]]
+            shares = total / total.sum(axis=0)
+            order = np.array(
+                [0, *1 + _draw(shares[1:].mean(axis=1) ** _ORDER, len(columns), rng)], np.int32
+            )
+            wanted = np.full(moments.first.shape[1:], np.inf, np.float32)
+            wanted[:, 1 : 1 + self.n_targets] = np.where(
+                active, _STRICT / (1 + shares / _SHARE), np.inf
+            )
             ridges = np.array([0, *widths], np.float32)
             values, changed, gains = fit_nodes(nodes, moments, ridges, order, wanted)
         values *= settings.learning_rate or stopping.learning_rate(index, settings.n_trees)
@@ -180,11 +192,14 @@ class Booster:
         flat = _loss_changes(own[:, :1], gram, first[:, :, :1])[1, targets]
         recent = state.recent_gains.copy()
         rows = [0, *1 + columns]
+        total = state.total_gains.copy()
+        total[rows] += gains[:, targets] / self.encoding.n_events
         recent[rows] += _FORGETTING * (gains[:, targets] / self.encoding.n_events - recent[rows])
         state = replace(
             state,
             records=(*state.records, Record(stage, np.vstack([changes, noise]).astype(float))),
             recent_gains=recent,
+            total_gains=total,
             axis_gains=state.axis_gains
             + _axis_gains(
                 state, stage, split_gains[origins], gains[:, targets], changes[0], variances

@@ -96,16 +96,22 @@ def split_and_fill(
 @kernel
 def route(codes: Bytes, nodes: Integers, leaves: NDArray[np.uint16]) -> None:
     """The leaf of each event."""
+    # A node in one word: a step is then two loads.
+    words = np.empty(len(nodes), np.int64)
+    for node in range(len(nodes)):
+        wrap = nodes[node, WRAP]
+        words[node] = nodes[node, LEFT] << 32 | nodes[node, FEATURE] << 16
+        words[node] |= (nodes[node, CUT] - wrap) << 8 | wrap
     # Level by level within a block, so that successive steps do not wait for each other.
     at = np.empty(256, np.uint32)
     for start in range(0, len(codes), len(at)):
         block = codes[start : start + len(at)]
-        at[:] = 0
+        for i in range(len(block)):
+            at[i] = 0
         for _ in range(nodes[-1, DEPTH]):
             for i in range(len(block)):
-                node = at[i]
-                wrap = nodes[node, WRAP]
-                code = (block[i, np.uint32(nodes[node, FEATURE])] - wrap) & 255
-                at[i] = nodes[node, LEFT] + (code > nodes[node, CUT] - wrap)
+                word = words[at[i]]
+                code = np.uint8(block[i, np.uint16(word >> 16)] - word)
+                at[i] = (word >> 32) + (code > np.uint8(word >> 8))
         for i in range(len(block)):
             leaves[np.uint64(start + i)] = nodes[at[i], LEAF]

@@ -97,6 +97,20 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring the numbers at `index` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level, as data.
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, index), emit
+
+
+@intrinsic
 def splat(_typing: Any, value: Any) -> Any:
     """One number in every lane. An integer becomes float32."""
     kind = _holding(value)

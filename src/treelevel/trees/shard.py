@@ -89,7 +89,8 @@ class Shard:
             weight = batch.weight[rows, None].astype(float)
             excess = (batch.targets[rows] - weight * layout.offset) / encoding.spread
             out[:, : 1 + len(layout.offset)] = np.hstack([weight, excess]) / encoding.weight_unit
-        self.leaves = np.empty(n, np.uint16)
+        self.uses, self.linear = (slice(self.n_train), slice(self.n_train, None)), layout.linear
+        self.leaves, self.by_leaf = np.empty(n, np.uint16), np.empty(len(positions), np.uint16)
         self.basis = np.zeros((len(positions), LANES), np.int16)
         self.basis[:, 0] = 1
         # With few features, the basis holds them all for good.
@@ -137,29 +138,43 @@ class Shard:
     def locate(self, nodes: Integers) -> tuple[Singles]:
         """Find every event's leaf, and return Σ|w|z over the training events in each."""
         histogram.route(self.codes, nodes, self.leaves)
-        sums = padded_zeros(len(nodes) // 2 + 1, LANES)
-        if len(self.basis):
-            leaves.add_centres(self.residuals, self.basis, self.leaves[: self.n_train], sums)
-        return (sums,)
+        sums = padded_zeros(2, len(nodes) // 2 + 1, LANES)
+        self.ends = np.zeros(sums.shape[:2], np.int32)
+        for use, rows in enumerate(self.uses * self.linear):
+            events = self.residuals[rows], self.basis[rows], self.leaves[rows]
+            leaves.group(*events, self.by_leaf[rows], self.ends[use], sums[use])
+        return (sums[0],)
+
+    def _grouped(self, use: int, centres: Singles) -> tuple[NDArray[Any], ...]:
+        rows, work = self.uses[use], padded_zeros(3, leaves.CHUNK, LANES)
+        events = self.residuals[rows], self.basis[rows]
+        return *events, self.by_leaf[rows], self.ends[use], centres, work
 
     def moments(self, centres: Singles, n_basis: int) -> tuple[Singles, Singles, Singles]:
         """The leaves' normal equations; a first axis separates training from validation."""
         gram = padded_zeros(2, len(centres), n_basis + 1, LANES)
         first, second = padded_zeros(2, 2, len(centres), n_basis, self.residuals.shape[1])
-        for use, rows in enumerate((slice(self.n_train), slice(self.n_train, None))):
-            events = self.residuals[rows], self.basis[rows], self.leaves[rows]
-            leaves.add_moments(*events, centres, gram[use], first[use], second[use])
+        for use, rows in enumerate(self.uses):
+            sums = gram[use], first[use], second[use]
+            if self.linear:
+                leaves.add_moments(*self._grouped(use, centres), *sums)
+            else:
+                leaves.add_sums(self.residuals[rows], self.leaves[rows], *sums)
         return gram, first, second
 
     def finish(self, centres: Singles, values: Singles) -> tuple[()]:
         """Subtract from the residuals the polynomials of the leaves that `locate` found."""
-        leaves.subtract(self.residuals, self.basis, self.leaves, centres, values)
+        if self.linear:
+            for use in range(len(self.uses)):
+                leaves.subtract(*self._grouped(use, centres), values)
+        else:
+            leaves.subtract_constants(self.residuals, self.leaves, values)
         return ()
 
     def replay(self, stage: Stage) -> tuple[()]:
         """Subtract a tree that was grown without this shard."""
         self._select(stage.columns)
-        histogram.route(self.codes, stage.nodes, self.leaves)
+        self.locate(stage.nodes)
         return self.finish(stage.centres, padded(stage.values))
 
 

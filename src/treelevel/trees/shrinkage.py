@@ -23,6 +23,7 @@ _RIDGE = 1e-3
 _PRIOR_EVENTS = 5.0
 # A node whose best coefficient has u²/V below c plus this adds nothing, and can be pruned.
 _ENTRY = 0.0
+_INHERIT = 0.0
 
 
 class Moments(NamedTuple):
@@ -51,7 +52,7 @@ def fit_nodes(
     values, gains = padded_zeros(*moments.first.shape), padded_zeros(*moments.first.shape[1:])
     is_leaf = nodes[:, LEFT] == np.arange(len(nodes))
     changed = is_leaf | ((nodes[-1, DEPTH] - nodes[:, DEPTH]) % 2 == 0)
-    constants = _THRESHOLD, _FEW_EVENTS, _RIDGE, _PRIOR_EVENTS, _ENTRY
+    constants = _THRESHOLD, _FEW_EVENTS, _RIDGE, _PRIOR_EVENTS, _ENTRY, _INHERIT
     _fit(nodes, *moments, widths, order, wanted, constants, values, changed, gains)
     return values, changed, gains
 
@@ -99,21 +100,24 @@ def _fit(
     widths: Singles,
     order: Integers,
     wanted: Singles,
-    constants: tuple[float, float, float, float, float],
+    constants: tuple[float, float, float, float, float, float],
     values: Singles,
     changed: NDArray[np.bool_],
     gains: Singles,
 ) -> None:
-    threshold, few_events, ridge, prior_events, entry = constants
+    threshold, few_events, ridge, prior_events, entry, inherit = constants
     n_basis, width = first.shape[1:]
     gradient = np.zeros(width, np.float32)
     before = np.zeros((n_basis, width), np.float32)
+    typical = np.zeros(len(nodes))
     for node in range(len(nodes)):
         weight, squares = gram[node, n_basis, 0], second[node, 0, 0]
+        own = squares / weight if squares > 0 else 0.0
+        typical[node] = own * max(1, typical[node] / own) ** inherit if own else typical[node]
         solve = changed[node] and squares > 0
         changed[node] = False
         if solve:
-            c = np.float32(threshold + few_events * squares / weight / weight)
+            c = np.float32(threshold + few_events * typical[node] / weight)
             for j in range(n_basis):
                 for k in range(0, width, LANES):
                     store(before, (j, k), load(values, (node, j, k)))
@@ -122,11 +126,11 @@ def _fit(
                     u = load(first, (node, j, k))
                     for other in range(n_basis):
                         u = u - splat(gram[node, j, other]) * load(values, (node, other, k))
-                    store(gradient, k, u * load(wanted, k))
-                penalty = ridge * weight + prior_events * squares / weight
+                    store(gradient, k, u)
+                penalty = ridge * weight + prior_events * typical[node]
                 inverse = np.float32(1 / (gram[node, n_basis, j] + penalty * widths[j] ** 2))
                 for k in range(width):
-                    noise = c * second[node, j, k]
+                    noise = (c + wanted[j, k]) * second[node, j, k]
                     if gradient[k] * gradient[k] > noise:
                         kept = gradient[k] - noise / gradient[k]
                         values[node, j, k] += kept * inverse
@@ -140,6 +144,7 @@ def _fit(
                         store(values, (node, j, k), load(before, (j, k)))
         left = nodes[node, LEFT]
         for child in range(left, left + 2 * (left != node)):
+            typical[child] = typical[node]
             for k in range(0, width, LANES):
                 constant = load(values, (node, 0, k))
                 for j in range(1, n_basis):
