@@ -8,7 +8,7 @@ import numpy as np
 
 from treelevel.amplitudes.chart import Chart, Columns
 from treelevel.model import Domain
-from treelevel.surrogate.region import margins
+from treelevel.surrogate.region import edges
 from treelevel.surrogate.validation import Floats
 
 
@@ -62,14 +62,13 @@ class Warp:
         return " ".join(filter(None, [rising, falling])).replace("- -", "+ ") or name
 
 
-def pole_candidates(values: Floats, side: str) -> list[Pole | None]:
-    """Poles "below" or "above" the values: none, a ladder of distances, zero and a round edge."""
-    sign = 1.0 if side == "below" else -1.0
+def pole_candidates(values: Floats, sign: int) -> list[Pole | None]:
+    """Poles below (sign 1) or above (−1) the values: none, a ladder, a round edge and zero."""
     values = sign * values
-    edge, width, margin = values.min(), np.ptp(values), margins(values)[0]
+    edge, width, (spacing, margin) = values.min(), np.ptp(values), edges(values)[0]
     if width == 0:
         return [None]
-    nearest = np.clip(margin / 2, 1e-12 * width, 0.03 * width)
+    nearest = min(12 * spacing, 0.03 * width)
     positions = [edge - d for d in np.geomspace(0.5 * width, nearest, 5)]
     # Ranges tend to end at round numbers, such as cos θ = 1, and to be singular just there.
     unit = 10 ** np.floor(np.log10(width))
@@ -98,9 +97,9 @@ class Warps:
     def cusps(self) -> list[tuple[int, float]]:
         return []
 
-    def with_pole(self, axis: int, side: str, pole: Pole | None) -> "Warps":
+    def changed(self, axis: int, **poles: Pole | None) -> "Warps":
         warps = list(self.warps)
-        warps[axis] = replace(warps[axis], **{side: pole})
+        warps[axis] = replace(warps[axis], **poles)
         return Warps(warps)
 
 

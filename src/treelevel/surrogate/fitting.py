@@ -1,7 +1,6 @@
 """Fit a table: validate each method on held-out rows, then fit the best one to every row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -15,10 +14,10 @@ from treelevel.files import PathLike
 from treelevel.model import Domain, Model
 from treelevel.surrogate.coordinates import Coordinates, Unfolded, Warps
 from treelevel.surrogate.dataset import Dataset
-from treelevel.surrogate.learners import Learner, Problem, TreeLearner
+from treelevel.surrogate.learners import Problem
 from treelevel.surrogate.pilot import Pilot
 from treelevel.surrogate.region import process_for, table_domain
-from treelevel.surrogate.validation import BANDS, Comparison, Floats
+from treelevel.surrogate.selection import select
 from treelevel.threads import resolve_jobs
 
 METHODS = ("auto", "trees", "network", "paper")
@@ -62,19 +61,19 @@ def fit_table(
     data = data[rng.permutation(len(data))]
     # BLAS sums in an order that depends on its threads, and is slow on them for small matrices.
     with threadpool_limits(1):
-        pilot = Pilot(data, rng)
+        pilot = Pilot(data)
         coordinates: Coordinates = (
             Unfolded(process.phase_space.chart()) if process else pilot.warps()
         )
         problem = Problem(domain, coordinates, pilot.targets(coordinates), tolerance, n_jobs)
-        best = _validate(TreeLearner(problem), data)
-        scales = _calibration(best.comparison)
+        best = select(problem, data, method, rng)
+        scales = best.scales()
         model = best.learner.fit(data, scales)
     training |= {"method": best.learner.name, "targets": list(map(str, problem.targets))}
     if isinstance(coordinates, Warps):
         pairs = zip(coordinates.warps, data.input_names, strict=True)
         training["axes"] = [warp.formula(name) for warp, name in pairs]
-    comparison = replace(best.comparison, std=best.comparison.std * scales)
+    comparison = best.comparison.with_std_times(scales)
     return Fitted(model, process, comparison.figures("held-out rows"), training)
 
 
@@ -97,41 +96,3 @@ def _check(
     ):
         if len(names) > limit:
             raise InputError(f"a surrogate takes at most {limit} {what}, got {len(names)}")
-
-
-@dataclass(frozen=True)
-class _Validated:
-    learner: Learner
-    comparison: Comparison
-
-
-def _validate(learner: Learner, data: Dataset) -> _Validated:
-    """Predict held-out rows: a tenth of the table up to 3,000, or several folds of a small one."""
-    n = len(data)
-    size = min(n // 10, 3000) if n >= 2000 else n // 5
-    parts = []
-    for fold in range(1 if n >= 2000 else min(5, -(-400 // size))):
-        held = np.arange(n) // size == fold
-        parts.append(data[held].compare(learner.fit(data[~held])))
-    held_out = data[np.arange(len(parts) * size)]
-    predicted = np.concatenate([part.predicted for part in parts])
-    std = np.concatenate([part.std for part in parts])
-    return _Validated(
-        learner, Comparison(data.output_names, predicted, held_out.y, held_out.sigma, std)
-    )
-
-
-def _calibration(comparison: Comparison) -> Floats:
-    """For each output, the factor on `std` with which the 68% and 95% bands hold best.
-
-    It stays near 1 where the rows cannot tell: when they are few, or their own errors dominate.
-    """
-    factors = np.exp(np.linspace(-2, 2, 81))
-    n = len(comparison.exact)
-    cost = np.tile((np.log(factors) / 0.4)[:, None] ** 2, len(comparison.names))
-    for row, factor in zip(cost, factors, strict=True):
-        pulls = np.abs(replace(comparison, std=factor * comparison.std).pulls)
-        for z, share in zip(BANDS.values(), (0.6827, 0.95), strict=True):
-            variance = share * (1 - share) / n + 0.015**2
-            row += (np.mean(pulls <= z, axis=0) - share) ** 2 / variance
-    return factors[np.argmin(cost, axis=0)]

@@ -10,6 +10,7 @@ from treelevel.model import Domain, Model, Program
 from treelevel.model.model import Spread
 from treelevel.surrogate.coordinates import Coordinates, axes_at
 from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.partition import Cell, Partition
 from treelevel.surrogate.targets import Target, restore_all
 from treelevel.surrogate.validation import Floats
@@ -32,11 +33,11 @@ class Problem:
     def model(
         self,
         axes: Callable[[Sequence[Any]], list[Any]],
-        trees: tuple[Tree, Tree],
+        trees: Sequence[Tree],
         names: Sequence[str],
         scales: Floats | None,
     ) -> Model:
-        """From a tree of the targets and one of their log error, which `scales` multiplies."""
+        """From trees that add up to the targets, and last the tree of their log error."""
         d, k, targets = len(self.domain.names), len(self.targets), self.targets
         factors = np.ones(k) if scales is None else scales
 
@@ -51,7 +52,9 @@ class Problem:
 
         inputs = Program.trace(lambda *x: axes(x), d)
         outputs = Program.trace(lambda *columns: restore_all(targets, columns[d:]), d + k)
-        forest, errors = (Forest.from_trees([tree], inputs.n_outputs) for tree in trees)
+        forest, errors = (
+            Forest.from_trees(part, inputs.n_outputs) for part in (trees[:-1], trees[-1:])
+        )
         spread = Spread(errors, Program.trace(std, d + 2 * k))
         return Model(self.domain, inputs, forest, outputs, names, spread)
 
@@ -80,4 +83,8 @@ class TreeLearner:
         partition = Partition(u, values, problem.targets, problem.tolerance, problem.n_jobs)
         if self.root is None or len(data) < _KEEP_CUTS:
             self.root = partition.grow(coordinates.box(problem.domain), coordinates.cusps)
-        return problem.model(coordinates, partition.trees(self.root), data.output_names, scales)
+        guide = Guide(data.X, problem.domain)
+        trees = partition.trees(self.root, guide, axes_at(coordinates, guide.probes))
+        return problem.model(
+            lambda x: coordinates(x) + guide.edges(x), trees, data.output_names, scales
+        )

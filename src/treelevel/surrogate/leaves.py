@@ -1,19 +1,26 @@
 """From fitted polynomials to the leaves of a model: values with bounds, and their error."""
 
 import functools
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.regression import Polynomial, Values
-from treelevel.surrogate.terms import Prior, Terms, basis, term_keys
+from treelevel.surrogate.terms import Prior, Terms, basis
 from treelevel.surrogate.validation import Floats
 from treelevel.trees.forest import Leaf
 
 # A leaf's box reaches this share of its rows' extent beyond them. Further out it is constant.
-_REACH = 0.3
+_REACH, _NOISY_REACH = 0.3, 1.0
+_NOISY_SURE = 0.05
+_STIFFNESS, _SURE, _ROOM = 1e-4, 1e-3, 0.15
 # The mean of log|x| for a standard Gaussian x is −0.635.
-_LOG_PULL = 0.635
+LOG_PULL = 0.635
 
 
 def max_terms(n_axes: int) -> int:
@@ -21,10 +28,10 @@ def max_terms(n_axes: int) -> int:
     return (24, 100, 250, 450, 700)[min(n_axes, 5) - 1]
 
 
-def leaf_box(u: Floats, cell: Floats) -> Floats:
+def leaf_box(u: Floats, cell: Floats, noisy: bool) -> Floats:
     """(2, axes): the part of the cell that is within reach of the rows u."""
     low, high = u.min(axis=0), u.max(axis=0)
-    reach = _REACH * (high - low)
+    reach = (_NOISY_REACH if noisy else _REACH) * (high - low)
     return np.array([np.clip(cell[0], low - reach, low), np.clip(cell[1], high, high + reach)])
 
 
@@ -35,77 +42,141 @@ def unit_box(u: Floats, box: Floats) -> Floats:
     return np.clip((u - 0.5 * (box[0] + box[1])) * scale, -1, 1)
 
 
+class Part(NamedTuple):
+    """One output of a leaf."""
+
+    terms: Terms
+    coefficients: Floats
+    floor: float = -np.inf
+    ceiling: float = np.inf
+
+
+class _Probes(NamedTuple):
+    """Points that fill the unit box, a small basis, its values there and its mean curvature²."""
+
+    points: Floats
+    terms: Terms
+    values: Floats
+    stiffness: Floats
+
+
 @functools.cache
-def _probes(n_axes: int) -> tuple[Floats, Terms]:
-    """Points that fill the unit box and touch its faces, and the terms of an error polynomial."""
-    count = min(max_terms(n_axes) // 4 + 6, 90)
-    points = np.random.default_rng(0).uniform(-1.15, 1.15, (6 * count, n_axes)).clip(-1, 1)
-    prior = Prior.initial(n_axes, 1.0).with_best_terms(count, np.full(n_axes, 12), 1e-300)
-    return points, prior.terms
+def _probes(n_axes: int) -> _Probes:
+    count = min(max_terms(n_axes) // 4 + 3, 90)
+    # Clipping puts points on the faces and in the corners, where errors are largest.
+    points = np.random.default_rng(0).uniform(-1.15, 1.15, (8 * count, n_axes)).clip(-1, 1)
+    terms = Prior.initial(n_axes, 1.0).with_best_terms(count, np.full(n_axes, 12), 1e-300).terms
+    stiffness, step = np.zeros((len(terms), len(terms))), 1e-3
+    for a, b in itertools.product(step * np.eye(n_axes), repeat=2):
+        corners = [basis(points + shift, terms) for shift in (a + b, a - b, b - a, -a - b)]
+        curvature = (corners[0] - corners[1] - corners[2] + corners[3]) / (4 * step**2)
+        stiffness += curvature @ curvature.T / len(points)
+    return _Probes(points, terms, basis(points, terms), stiffness)
 
 
-def make_leaves(
-    t: Floats, box: Floats, values: Sequence[Values], fits: Sequence[Polynomial]
-) -> tuple[Leaf, Leaf]:
-    """The leaf of the outputs, and that of the logarithm of their standard deviation."""
-    probes, error_terms = _probes(t.shape[1])
-    rows = slice(None, None, 1 + len(t) // 2000)
-    at_rows, at_probes = basis(t[rows], error_terms), basis(probes, error_terms)
-    bounds, kept, error_fits, error_bounds = [], [], [], []
-    for output, fit in zip(values, fits, strict=True):
-        predicted, std = fit.at(probes)
-        bounds.append(_bounds(output.z - fit.residuals, predicted, std))
-        # Together, the terms that are dropped add a few per cent to the error.
-        needed = np.abs(fit.coefficients) > 0.03 * np.sqrt(fit.model_variance.min())
-        needed[0] = True
-        kept.append((fit.prior.terms[needed], fit.coefficients[needed]))
-        coefficients, limits = _error_polynomial(fit, rows, at_rows, at_probes, np.log(std))
-        error_fits.append((error_terms, coefficients))
-        error_bounds.append(limits)
-    return _leaf(box, kept, bounds), _leaf(box, error_fits, error_bounds)
+@dataclass(frozen=True)
+class FittedCell:
+    """A box, the rows in it mapped to [−1, 1]^d, and each output's values and fit."""
+
+    box: Floats
+    rows: NDArray[np.int64]
+    t: Floats
+    values: Sequence[Values]
+    fits: Sequence[Polynomial]
+
+    def error_leaf(self) -> Leaf:
+        """The logarithm of each output's standard deviation."""
+        probes = _probes(self.t.shape[1])
+        at_rows = basis(self.t, probes.terms)
+        return join_parts(self.box, [_error_polynomial(fit, at_rows, probes) for fit in self.fits])
+
+    def value_leaves(
+        self, guide: Guide, probes: NDArray[np.int64], u: Floats, everywhere: Sequence[Values]
+    ) -> tuple[Leaf, Leaf]:
+        """Two leaves that add up to the outputs: a safe one, and the detail.
+
+        The safe one is a stiff polynomial in the guide's axes, which follow the others. The detail
+        is the fit minus that, clipped to the range that it has wherever the fit is sure of itself.
+        So no value is far from the safe one, which is zero if the fit is sure at all `probes`.
+        """
+        n_axes, small = self.t.shape[1], _probes(self.t.shape[1])
+        edges = np.concatenate([guide.at_rows[self.rows], guide.at_probes[probes]])
+        edge_box = np.array([edges.min(axis=0), edges.max(axis=0)])
+        phi = basis(unit_box(edges, edge_box), small.terms)
+        t = unit_box(u, self.box)
+        beyond = ((u < self.box[0]) | (u > self.box[1])).any(axis=1)
+        safe, detail = [], []
+        for output, fit, whole in zip(self.values, self.fits, everywhere, strict=True):
+            predicted, std = fit.at(np.concatenate([t, small.points]))
+            fitted = output.z - fit.residuals
+            noisy = np.median(fit.table_variance) > fit.tau**2
+            sure = std <= (_NOISY_SURE if noisy else _SURE) * np.ptp(fitted)
+            doubtful = beyond | ~sure[: len(t)]
+            terms, coefficients = np.zeros((1, n_axes), np.int64), np.zeros(1)
+            if doubtful.any():
+                predicted = predicted[: len(t)]
+                predicted[doubtful] = guide.estimate(probes[doubtful], whole.z, whole.sigma)
+                wanted = np.concatenate([fitted, predicted])
+                terms, coefficients = small.terms, _stiff_fit(phi, wanted, small)
+                known = np.delete(
+                    wanted - coefficients @ phi, len(fitted) + np.flatnonzero(doubtful)
+                )
+            else:
+                known = np.concatenate([fitted, predicted[sure]])
+            # Together, the terms that are dropped add a few per cent to the error.
+            needed = np.abs(fit.coefficients) > 0.03 * np.sqrt(fit.model_variance.min())
+            safe.append(Part(np.pad(terms, [(0, 0), (n_axes, 0)]), coefficients))
+            detail.append(
+                Part(
+                    np.vstack(
+                        [np.pad(fit.prior.terms[needed], [(0, 0), (0, n_axes)]), safe[-1].terms]
+                    ),
+                    np.concatenate([fit.coefficients[needed], -coefficients]),
+                    known.min() - _ROOM * np.ptp(known),
+                    known.max() + _ROOM * np.ptp(known),
+                )
+            )
+        box = np.hstack([self.box, edge_box])
+        return join_parts(box, safe), join_parts(box, detail)
 
 
-def _bounds(fitted: Floats, predicted: Floats, std: Floats) -> tuple[float, float]:
-    """The range at the rows and at the probes that the rows determine well, with some room."""
-    known = np.concatenate([fitted, predicted[std < 0.03 * np.ptp(fitted)]])
-    room = 0.15 * np.ptp(known)
-    return known.min() - room, known.max() + room
+def _stiff_fit(phi: Floats, wanted: Floats, probes: _Probes) -> Floats:
+    """The coefficients of a thin-plate smoothing spline."""
+    # The ridge settles slopes along which the points do not vary.
+    penalty = _STIFFNESS * probes.stiffness + 1e-6 * np.diag(probes.terms.any(axis=1))
+    return np.linalg.solve(phi @ phi.T + penalty, phi @ wanted)
 
 
-def _error_polynomial(
-    fit: Polynomial, rows: slice, at_rows: Floats, at_probes: Floats, probed: Floats
-) -> tuple[Floats, tuple[float, float]]:
+def _error_polynomial(fit: Polynomial, at_rows: Floats, probes: _Probes) -> Part:
     """The posterior's log standard deviation, corrected by the errors that were really made."""
-    model, table = fit.model_variance[rows], fit.table_variance[rows]
+    model, table, at_probes = fit.model_variance, fit.table_variance, probes.values
     # Rows weigh as much as probes, however many there are.
     weight = at_probes.shape[1] / at_rows.shape[1]
     ridge = np.eye(len(at_rows))
     ridge[0, 0] = 1e-3
     posterior = np.linalg.solve(
         weight * at_rows @ at_rows.T + at_probes @ at_probes.T + 1e-3 * ridge,
-        weight * at_rows @ (0.5 * np.log(model)) + at_probes @ probed,
+        weight * at_rows @ (0.5 * np.log(model)) + at_probes @ np.log(fit.at(probes.points)[1]),
     )
     # A row tells of the model's error as far as that, and not the table's, makes up its variance.
     smooth = np.exp(2 * posterior @ at_rows)
     share = smooth / (smooth + table)
-    pulls = 0.5 * np.log(fit.errors[rows] ** 2 / (smooth + table) + 1e-4) + _LOG_PULL
+    pulls = 0.5 * np.log(fit.errors**2 / (smooth + table) + 1e-4) + LOG_PULL
     weighted = at_rows * share
     ridge[0, 0] = 0.3
     correction = np.linalg.solve(weighted @ weighted.T + 10 * ridge, weighted @ (share * pulls))
     coefficients = posterior + correction
     reached = np.concatenate([coefficients @ at_rows, coefficients @ at_probes])
     # An error needs few digits, and zeros compress.
-    return np.round(coefficients * 256) / 256, (reached.min(), reached.max())
+    return Part(probes.terms, np.round(coefficients * 256) / 256, reached.min(), reached.max())
 
 
-def _leaf(
-    box: Floats, outputs: Sequence[tuple[Terms, Floats]], bounds: Sequence[tuple[float, float]]
-) -> Leaf:
+def join_parts(box: Floats, parts: Sequence[Part]) -> Leaf:
     """One leaf from each output's own terms. In sorted order they are quickest to evaluate."""
-    terms = np.concatenate([own for own, _ in outputs])
-    keys, first = np.unique(term_keys(terms), return_index=True)
-    coefficients = np.zeros((len(keys), len(outputs)))
-    for column, (own, values) in zip(coefficients.T, outputs, strict=True):
-        column[np.searchsorted(keys, term_keys(own))] = values
-    floor, ceiling = np.transpose(bounds)
-    return Leaf(coefficients, np.arange(box.shape[1]), *box, terms[first], floor, ceiling)
+    terms, places = np.unique(np.vstack([p.terms for p in parts]), axis=0, return_inverse=True)
+    outputs = np.repeat(np.arange(len(parts)), [len(part.terms) for part in parts])
+    coefficients = np.zeros((len(terms), len(parts)))
+    np.add.at(coefficients, (places, outputs), np.concatenate([p.coefficients for p in parts]))
+    floor, ceiling = [part.floor for part in parts], [part.ceiling for part in parts]
+    axes = np.flatnonzero(terms.any(axis=0))
+    return Leaf(coefficients, axes, *box[:, axes], terms[:, axes], floor, ceiling)

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.progress import progress
-from treelevel.surrogate.leaves import leaf_box, make_leaves, max_terms, unit_box
-from treelevel.surrogate.regression import Polynomial, Values, fit_polynomial
+from treelevel.surrogate.guide import Guide
+from treelevel.surrogate.leaves import FittedCell, leaf_box, max_terms, unit_box
+from treelevel.surrogate.regression import Values, fit_polynomial
 from treelevel.surrogate.splits import ranked_cuts
 from treelevel.surrogate.targets import Target
 from treelevel.surrogate.terms import Prior
 from treelevel.surrogate.validation import Floats
 from treelevel.threads import thread_map
-from treelevel.trees.forest import Split, Tree
+from treelevel.trees.forest import Leaf, Split, Tree
 
 Rows = NDArray[np.int64]
 Guess = tuple[Prior, float]
@@ -24,6 +25,7 @@ _LARGEST_FIT = 20_000_000
 # The log likelihood that a split must gain, so that chance alone rarely splits a cell.
 _SPLIT_COST = 4.0
 _MAX_DEPTH = 60
+_PROBES = 600
 
 
 @dataclass
@@ -50,6 +52,21 @@ class Cell:
         for child in self.children:
             yield from child.leaves()
 
+    def route(self, u: Floats, rows: Rows | None = None) -> Iterator[Rows]:
+        """The rows of u in each leaf. One that lies on a cut belongs to both sides."""
+        rows = np.arange(len(u)) if rows is None else rows
+        if not self.children:
+            yield rows
+            return
+        for child, side in zip(self.children, _sides(u, rows, *self.cut), strict=True):
+            yield from child.route(u, side)
+
+    def tree(self, leaves: Iterator[Leaf]) -> Tree:
+        """These cuts, with the given leaves from left to right."""
+        if not self.children:
+            return next(leaves)
+        return Split(*self.cut, self.children[0].tree(leaves), self.children[1].tree(leaves))
+
 
 @dataclass
 class Partition:
@@ -66,8 +83,9 @@ class Partition:
 
     def __post_init__(self) -> None:
         n, n_axes = self.u.shape
+        self.noisy = any(output.sigma is not None for output in self.values)
         self.terms = max_terms(n_axes)
-        self.least_rows = 6 + 7 * n_axes
+        self.least_rows = LEAST + 7 * n_axes
         self.largest = _LARGEST_FIT // self.terms
         self.sample = min(max(8 * self.terms, n // 200, SAMPLE), self.largest)
 
@@ -86,9 +104,9 @@ class Partition:
         self._prune(root)
         return root
 
-    def _fit(self, cell: Cell, count: int) -> tuple[Floats, Floats, list[Values], list[Polynomial]]:
+    def _fit(self, cell: Cell, count: int) -> FittedCell:
         """Fit the first `count` rows of the cell, and keep the result as its next guess."""
-        box, rows = leaf_box(self.u[cell.rows], cell.bounds), cell.rows[:count]
+        box, rows = leaf_box(self.u[cell.rows], cell.bounds, self.noisy), cell.rows[:count]
         t, values = unit_box(self.u[rows], box), [output.take(rows) for output in self.values]
         fits = [
             fit_polynomial(t, output, self.terms, guess)
@@ -101,16 +119,18 @@ class Partition:
             <= self.tolerance * target.size(output.z) + 3e-15 * abs(output.z).max()
             for fit, target, output in zip(fits, self.targets, values, strict=True)
         )
-        return t, box, values, fits
+        return FittedCell(box, rows, t, values, fits)
 
     def _assess(self, cell: Cell) -> None:
         """Fit the cell and, unless that meets the tolerance, list the cuts to try."""
-        t, box, _, fits = self._fit(cell, self.sample)
+        fitted = self._fit(cell, self.sample)
         if cell.settled and cell.sampled:
-            t, box, _, fits = self._fit(cell, self.largest)
-        if not cell.settled and cell.depth < _MAX_DEPTH and len(t) >= 2 * self.least_rows:
-            cuts = ranked_cuts(t, fits, self.least_rows)
-            cell.cuts = [(axis, float(np.interp(at, [-1, 1], box[:, axis]))) for axis, at in cuts]
+            fitted = self._fit(cell, self.largest)
+        if not cell.settled and cell.depth < _MAX_DEPTH and len(cell.rows) >= 2 * self.least_rows:
+            cuts = ranked_cuts(fitted.t, fitted.fits, self.least_rows)
+            cell.cuts = [
+                (axis, float(np.interp(at, [-1, 1], fitted.box[:, axis]))) for axis, at in cuts
+            ]
 
     def _split(self, cell: Cell) -> None:
         for axis, position in self.cusps:
@@ -136,17 +156,13 @@ class Partition:
 
     def _halves(self, cell: Cell, axis: int, position: float) -> list[Cell]:
         children = []
-        for side, rows in enumerate(self._sides(cell.rows, axis, position)):
+        for side, rows in enumerate(_sides(self.u, cell.rows, axis, position)):
             bounds = cell.bounds.copy()
             bounds[1 - side, axis] = position
             guesses = [(prior.halved(axis), 0.1 * tau) for prior, tau in filter(None, cell.guesses)]
             children.append(Cell(bounds, rows, guesses, cell.depth + 1))
             self._assess(children[-1])
         return children
-
-    def _sides(self, rows: Rows, axis: int, position: float) -> tuple[Rows, Rows]:
-        along = self.u[rows, axis]
-        return rows[along <= position], rows[along >= position]
 
     def _prune(self, cell: Cell) -> float:
         """Drop the splits that do not pay. Returns the mean loss of what is left."""
@@ -163,36 +179,32 @@ class Partition:
             return cell.loss
         return float(loss)
 
-    def trees(self, root: Cell) -> tuple[Tree, Tree]:
+    def trees(self, root: Cell, guide: Guide, probed: Floats) -> list[Tree]:
         """Fit the leaves of `root` to these rows, which need not be the ones that grew it.
 
-        Returns the tree of the targets and that of the logarithm of their error.
+        `probed` holds the axes at the guide's probes. Returns the two trees that add up to the
+        targets (see `FittedCell.value_leaves`), and that of the logarithm of their error.
         """
-        self._distribute(root, np.arange(len(self.u)))
-        cells = list(root.leaves())
 
-        def finish(cell: Cell) -> tuple[Tree, Tree]:
-            return make_leaves(*self._fit(cell, self.largest))
+        def finish(task: tuple[Cell, Rows, Rows]) -> tuple[Leaf, ...]:
+            cell, cell.rows, probes = task
+            fitted, probes = self._fit(cell, self.largest), probes[:_PROBES]
+            return *fitted.value_leaves(
+                guide, probes, probed[probes], self.values
+            ), fitted.error_leaf()
 
-        pairs = thread_map(finish, cells, self.n_jobs)
+        tasks = zip(root.leaves(), root.route(self.u), root.route(probed), strict=True)
+        finished = thread_map(finish, tasks, self.n_jobs)
+        return [root.tree(iter(leaves)) for leaves in zip(*finished, strict=True)]
 
-        def link(cell: Cell, leaves: Iterator[Tree]) -> Tree:
-            if not cell.children:
-                return next(leaves)
-            return Split(*cell.cut, link(cell.children[0], leaves), link(cell.children[1], leaves))
 
-        values, errors = (link(root, iter(leaves)) for leaves in zip(*pairs, strict=True))
-        return values, errors
-
-    def _distribute(self, cell: Cell, rows: Rows) -> None:
-        cell.rows = rows
-        if cell.children:
-            for child, side in zip(cell.children, self._sides(rows, *cell.cut), strict=True):
-                self._distribute(child, side)
+def _sides(u: Floats, rows: Rows, axis: int, position: float) -> tuple[Rows, Rows]:
+    along = u[rows, axis]
+    return rows[along <= position], rows[along >= position]
 
 
 def _mean_loss(cells: Sequence[Cell]) -> float:
     return float(np.average([c.loss for c in cells], weights=[len(c.rows) for c in cells]))
 
 
-SAMPLE, PATIENCE, TRIALS = 600, 2, 1
+SAMPLE, PATIENCE, TRIALS, LEAST = 600, 2, 1, 12

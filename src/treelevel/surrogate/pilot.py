@@ -1,5 +1,6 @@
 """Choose the warps of the inputs and the transforms of the outputs, by quick fits to a sample."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,32 +14,48 @@ from treelevel.surrogate.targets import Target, candidates
 # What a choice must gain, in log likelihood per row, to replace the simpler one. A logarithm is
 # worth more than the sample shows: it keeps the sign, and relative errors even, in the tails.
 _WARP_GAIN = 0.01
-_TARGET_GAIN = 0.3
+_TARGET_GAIN = 0.2
+_LOGARITHM_WORTH = 1.5
 # Warps are judged on this many outputs at most.
 _OUTPUTS = 3
+_ROWS = 300_000
 
 
 class Pilot:
-    """One polynomial over the whole domain, scored by its leave-one-out likelihood."""
+    """One polynomial over the whole domain, scored by its leave-one-out likelihood.
 
-    def __init__(self, data: Dataset, rng: np.random.Generator) -> None:
+    The rows must be in random order.
+    """
+
+    def __init__(self, data: Dataset) -> None:
         self.data = data
         self.terms = min(max_terms(data.X.shape[1]) // 2, 150)
-        self.sample = data[rng.permutation(len(data))[: max(800, 8 * self.terms)]]
+        self.size = max(400, 6 * self.terms)
+        self.sample = data[np.arange(min(len(data), 2 * self.size))]
 
     def _fit(
-        self, coordinates: Coordinates, target: Target, start: Polynomial | None = None
+        self,
+        sample: Dataset,
+        coordinates: Coordinates,
+        target: Target,
+        start: Polynomial | None = None,
     ) -> Polynomial:
-        u = axes_at(coordinates, self.sample.X)
+        u = axes_at(coordinates, sample.X)
         t = unit_box(u, np.array([u.min(axis=0), u.max(axis=0)]))
         guess = start and (start.prior, 0.3 * start.tau)
-        return fit_polynomial(t, target.values(self.sample), self.terms, guess)
+        return fit_polynomial(t, target.values(sample), self.terms, guess)
 
     def _best(self, coordinates: Coordinates, options: Sequence[Target]) -> Target:
         def loss(target: Target) -> float:
             slope = target.slope(target.values(self.sample).z, self.sample.y.T)
             handicap = 0.0 if target is options[0] else _TARGET_GAIN
-            return self._fit(coordinates, target).loss + float(np.mean(np.log(slope))) + handicap
+            if options[0].kind == "log" and options[0].one_sign and target.kind != "log":
+                handicap = _LOGARITHM_WORTH
+            return (
+                self._fit(self.sample, coordinates, target).loss
+                + float(np.mean(np.log(slope)))
+                + handicap
+            )
 
         return min(options, key=loss) if len(options) > 1 else options[0]
 
@@ -58,28 +75,45 @@ class Pilot:
 
     def warps(self) -> Warps:
         """The best warp of each input, found one edge at a time."""
-        columns = self.data.X.T
-        poles = {
-            (axis, side): pole_candidates(self.data.X[:, axis], side)
-            for axis in range(len(columns))
-            for side in ("below", "above")
-        }
-        warps = Warps([Warp()] * len(columns))
+        warps = Warps([Warp()] * self.data.X.shape[1])
         targets = self.targets(warps)
         targets = targets[:: -(-len(targets) // _OUTPUTS)]
-        fits = [self._fit(warps, target) for target in targets]
-        # Small samples tell warps apart by chance.
-        needed = max(_WARP_GAIN, 3 / len(self.sample)) * len(targets)
-        for _ in range(2):
-            before = warps
-            for (axis, side), choices in poles.items():
+        for axis in range(len(warps.warps)):
+            tasks = list(itertools.product(self._slabs(axis), targets))
+            fits = [self._fit(sample, warps, target) for sample, target in tasks]
+            below, above = (pole_candidates(self.data.X[:, axis], sign) for sign in (1, -1))
+            # Small samples tell warps apart by chance.
+            needed = sum(max(_WARP_GAIN, 3 / len(sample)) for sample, _ in tasks)
+            # Spreading out one edge squeezes the other, so both move together at first.
+            for changes in (
+                [{"below": a, "above": b} for a, b in zip(below, above, strict=False)],
+                [{"below": pole} for pole in below],
+                [{"above": pole} for pole in above],
+            ):
                 scored = []
-                for pole in choices:
-                    trial = warps.with_pole(axis, side, pole)
-                    tried = [self._fit(trial, *pair) for pair in zip(targets, fits, strict=True)]
+                for change in changes:
+                    trial = warps.changed(axis, **change)
+                    tried = [
+                        self._fit(sample, trial, target, fit)
+                        for (sample, target), fit in zip(tasks, fits, strict=True)
+                    ]
                     cost = 0.0 if trial == warps else needed
                     scored.append((sum(fit.loss for fit in tried) + cost, trial, tried))
                 _, warps, fits = min(scored, key=lambda entry: entry[0])
-            if warps == before:
-                break
         return warps
+
+    def _slabs(self, axis: int) -> list[Dataset]:
+        """Samples that show the edges of one input, each from a slab of another input.
+
+        A threshold in that other input then spoils only one of them.
+        """
+        X = self.data.X[:_ROWS]
+        n_slabs = min(3, max(1, len(X) // self.size)) if 1 < X.shape[1] < 4 else 1
+        samples = []
+        for rows in np.array_split(np.argsort(X[:, axis - 1], kind="stable"), n_slabs):
+            rows = np.sort(rows)
+            ordered = rows[np.argsort(X[rows, axis], kind="stable")]
+            ranks = np.geomspace(1, len(rows), self.size // 6).astype(int) - 1
+            chosen = np.concatenate([rows[: self.size], ordered[ranks], ordered[~ranks]])
+            samples.append(self.data[np.unique(chosen)])
+        return samples

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,23 +18,34 @@ from treelevel.tables.arrays import find_columns
 _EDGE_ROWS = 12
 
 
-def margins(values: Floats) -> tuple[float, float]:
-    """How far below and above these values a fresh one from their distribution may fall."""
+class Edge(NamedTuple):
+    """The distance between values at one end of a column, and how far out a fresh one may fall."""
+
+    spacing: float
+    margin: float
+
+
+def edges(values: Floats) -> tuple[Edge, Edge]:
+    """The lower and the upper edge."""
     ordered = np.sort(values)
-    return _margin(ordered - ordered[0]), _margin(ordered[-1] - ordered[::-1])
+    return _edge(ordered - ordered[0]), _edge(ordered[-1] - ordered[::-1])
 
 
-def _margin(distances: Floats) -> float:
+def _edge(distances: Floats) -> Edge:
     n, width = len(distances), float(distances[-1])
     if width == 0:
-        return 0.0
+        return Edge(0.0, 0.0)
     steps = np.diff(distances[: _EDGE_ROWS + 1])
     if n > 3 and (not steps[:2].any() or np.allclose(steps, steps[0], rtol=1e-3, atol=0)):
         # A grid. One step covers a grid of bin centres.
-        return min(float(distances[distances > 0][0]), 0.05 * width)
-    if n >= 10 * _EDGE_ROWS:
-        return 2 * float(distances[_EDGE_ROWS])
-    return max(2 * float(distances[n // 10]), min(2 * _EDGE_ROWS / n, 0.3) * width)
+        step = max(float(distances[distances > 0][0]), 1e-13 * width)
+        return Edge(step / 2, min(step, 0.05 * width))
+    rank = min(_EDGE_ROWS, 2 + n // 10)
+    spacing = max(float(distances[rank]) / rank, 1e-13 * width)
+    # Where the values thin out, as in a Gaussian's tail, the next gaps are wider still.
+    thinning = np.clip(np.log2(2 + spacing * n / width), 2, 6)
+    margin = max(2 * rank * spacing, min(thinning * _EDGE_ROWS * spacing, 0.5 * width))
+    return Edge(spacing, margin if rank == _EDGE_ROWS else max(margin, min(20 / n, 0.5) * width))
 
 
 def process_for(process: Process, data: Dataset) -> Process:
@@ -43,7 +55,7 @@ def process_for(process: Process, data: Dataset) -> Process:
     with np.errstate(all="ignore"):
         energies = space.from_columns(list(data.X.T))[0]
     if np.isfinite(energies).all() and energies.max() > space.sqrt_s_max:
-        process = process.with_phase_space(sqrt_s_max=energies.max() + margins(energies)[1])
+        process = process.with_phase_space(sqrt_s_max=energies.max() + edges(energies)[1].margin)
     names = tuple(name.lower() for name in data.output_names)
     return replace(process, quantities=names) if set(names) <= {"born", "virtual"} else process
 
@@ -53,7 +65,7 @@ def table_domain(
 ) -> Domain:
     """The stated ranges or else the table's widened ones, within the process's physical region."""
     names = list(data.input_names)
-    widths = np.array([margins(column) for column in data.X.T])
+    widths = np.array([[edge.margin for edge in edges(column)] for column in data.X.T])
     low, high = data.X.min(axis=0) - widths[:, 0], data.X.max(axis=0) + widths[:, 1]
     domain = Domain(names, low, high)
     if stated is not None:

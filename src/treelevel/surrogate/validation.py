@@ -1,9 +1,9 @@
 """How far predictions are from known values: relative errors, χ², pulls and the integral."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,10 @@ class Comparison:
             return None
         total = self.std if self.sigma is None else np.hypot(self.std, self.sigma)
         return (self.predicted - self.exact) / np.maximum(total, np.finfo(float).tiny ** 0.5)
+
+    def with_std_times(self, factor: Any) -> Self:
+        """The same with `std` multiplied, by one factor or by one for each output."""
+        return replace(self, std=None if self.std is None else factor * self.std)
 
     def figures(self, source: str) -> dict[str, Any]:
         """The summary that a model file records. `source` says which points these are.

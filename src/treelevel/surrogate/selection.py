@@ -1,0 +1,86 @@
+"""Judge the learners on rows that they have not seen: pick one, and calibrate its errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.learners import Learner, Problem, TreeLearner
+from treelevel.surrogate.network_learner import NetworkLearner
+from treelevel.surrogate.validation import BANDS, Comparison, Floats
+
+# From this size on, one held-out part is enough.
+_LARGE = 2000
+# A network is tried on tables of at least so many inputs and rows, where the tree's typical
+# error is above what a network in single precision can reach.
+_NETWORK_INPUTS, _NETWORK_ROWS, _NETWORK_FLOOR = 3, 500, 1e-4
+# A short trial must come within this factor of the tree, or the network is given up.
+_TRIAL_EFFORT, _TRIAL_FACTOR = 0.1, 4.0
+# A network predicts more slowly, so it must beat the tree by this factor.
+_NETWORK_GAIN = 1.25
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A learner, and its predictions for the first rows of the table, made without them."""
+
+    learner: Learner
+    comparison: Comparison
+
+    def error(self, n_rows: int | None = None) -> float:
+        """The geometric mean of the median and the 99th percentile of each output's error."""
+        errors = np.abs(self.comparison.errors[:n_rows]) + 1e-16
+        return float(np.exp(np.log(np.quantile(errors, [0.5, 0.99], axis=0)).mean()))
+
+    def scales(self) -> Floats:
+        """For each output, the factor on `std` with which the 68% and 95% bands hold best.
+
+        It stays near 1 where the rows cannot tell: if they are few, or their own errors dominate.
+        """
+        comparison, factors = self.comparison, np.exp(np.linspace(-2, 2, 81))
+        cost = np.tile((np.log(factors) / 0.4)[:, None] ** 2, len(comparison.names))
+        for row, factor in zip(cost, factors, strict=True):
+            pulls = np.abs(comparison.with_std_times(factor).pulls)
+            for z, share in zip(BANDS.values(), (0.6827, 0.95), strict=True):
+                variance = share * (1 - share) / len(pulls) + 0.012**2
+                row += (np.mean(pulls <= z, axis=0) - share) ** 2 / variance
+        return factors[np.argmin(cost, axis=0)]
+
+
+def select(problem: Problem, data: Dataset, method: str, rng: np.random.Generator) -> Validated:
+    """The learner that `method` names or, for "auto", the better one. Rows are in random order."""
+    if method == "network":
+        return _validate(NetworkLearner(problem, data, rng), data, folds=1)
+    tree = _validate(TreeLearner(problem), data, folds=1 if len(data) >= _LARGE else 5)
+    if method == "trees" or not _leaves_room(tree, data):
+        return tree
+    learner = NetworkLearner(problem, data, rng)
+    for learner.effort, factor in ((_TRIAL_EFFORT, _TRIAL_FACTOR), (1.0, 1 / _NETWORK_GAIN)):
+        network = _validate(learner, data, folds=1)
+        if not network.error() < factor * tree.error(len(network.comparison.exact)):
+            return tree
+    return network
+
+
+def _leaves_room(tree: Validated, data: Dataset) -> bool:
+    known = tree.comparison
+    misfit = np.median(np.abs(known.predicted - known.exact), axis=0)
+    explained = known.sigma is not None and np.all(misfit <= np.median(known.sigma, axis=0))
+    large = data.X.shape[1] >= _NETWORK_INPUTS and len(data) >= _NETWORK_ROWS
+    return large and tree.error() > _NETWORK_FLOOR and not explained
+
+
+def _validate(learner: Learner, data: Dataset, folds: int) -> Validated:
+    """Predict a tenth of a large table, up to 3,000 rows, or fifths of a small one in turn."""
+    n = len(data)
+    size = min(n // 10, 3000) if n >= _LARGE else n // 5
+    parts = []
+    for fold in range(min(folds, -(-600 // size))):
+        held = np.arange(n) // size == fold
+        parts.append(data[held].compare(learner.fit(data[~held])))
+    held_out = data[np.arange(len(parts) * size)]
+    predicted = np.concatenate([part.predicted for part in parts])
+    std = np.concatenate([part.std for part in parts])
+    return Validated(
+        learner, Comparison(data.output_names, predicted, held_out.y, held_out.sigma, std)
+    )
