@@ -46,7 +46,7 @@ def all_terms(coefficients: Iterable[str], order: int) -> list[Term]:
     if count > MAX_TERMS:
         raise InputError(
             f"{len(names)} coefficients at order {order} give {count:,} terms; "
-            f"at most {MAX_TERMS:,} are supported"
+            f"at most {MAX_TERMS:,} are supported; lower the order, or keep fewer coefficients"
         )
     degrees = range(1, order + 1) if names else ()
     return [term for degree in degrees for term in combinations_with_replacement(names, degree)]

@@ -32,6 +32,7 @@ ODDITIES = {
     "misordered tags": lambda text: text.replace(
         "</weightgroup>\n</initrwgt>", "</initrwgt></weightgroup>"
     ),
+    "long blanks": lambda text: text.replace("</weight>", "mur" + " \n" * 50_000 + "</weight>", 1),
     "no group": lambda text: re.sub("</?weightgroup[^>]*>", "", text),
     "shuffled weights": lambda text: re.sub(r"<rwgt>\n(.*\n)(.*\n)", r"<rwgt>\n\2\1", text),
     "entities": lambda text: (

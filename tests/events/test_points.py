@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -140,6 +141,33 @@ def test_real_cards(reference_data):
     assert {x.degrees for x in parse("smeftsim_tutorial_int_reweight_card.dat")} == {(1, 1)}
     text = (reference_data / "eft/cards/eft2obs_zh_param_card.dat").read_text()
     assert cards.parse_param_card(text).names["smeft", "7"] == "chw"
+
+
+@pytest.mark.parametrize(
+    ("card", "param_card", "n_points", "n_terms"),
+    [("eft2obs_zh", "eft2obs_zh_param_card.dat", 105, 104), ("cmseft_TT01j", None, 27, 20)],
+)
+def test_real_cards_locate_unnamed_weights(card, param_card, n_points, n_terms, reference_data):
+    folder = reference_data / "eft/cards"
+    card = folder / f"{card}_reweight_card.dat"
+    launches = cards.parse_reweight_card(card.read_text(), "")[-n_points:]
+    amplitude = np.array([1 + sum(launch.settings.values()) for launch in launches])
+    events = {"x": np.arange(3.0), "LHEReweightingWeight": np.tile(amplitude**2, (3, 1))}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tl.TreelevelWarning)
+        weights = tl.read_events(
+            events, card=card, param_card=param_card and folder / param_card
+        ).weights
+    expected = [2 if len(set(term)) == len(term) else 1 for term in weights.terms]
+    assert len(expected) == n_terms
+    np.testing.assert_allclose(weights.monomials[0] / weights.sm[0], expected, rtol=1e-6)
+
+
+def test_a_real_card_agrees_with_its_header(reference_data):
+    card = reference_data / "eft/cards/zh_smeft_b_reweight_card.dat"
+    sample = tl.read_events(reference_data / "eft/zh_smeft_b.lhe.gz", card=card)
+    assert sample.origin.generation_point == {"cHW": 0.2, "cHWtil": 0.1, "cHq3": 0.02}
+    assert len(sample.variations) == 8
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,14 @@ def test_order_one_gives_slopes_and_not_chords():
     np.testing.assert_allclose(found.monomials, [[1]])
 
 
+def test_a_linear_fit_in_many_coefficients():
+    names = [f"c{i:03}" for i in range(120)]
+    points = [{}, *({name: sign} for name in names for sign in (1, -1))]
+    weights = [[1, *(1 + i * sign + 5 for i in range(120) for sign in (1, -1))]]
+    found = PolynomialWeights.from_points(points, weights, order=1)
+    np.testing.assert_allclose(found.monomials[0], np.arange(120), atol=1e-9)
+
+
 def test_open_terms_are_named():
     points = [{}, {"a": 1}, {"a": -1}, {"b": 1}, {"b": -1}]
     with pytest.raises(InputError, match=r"Open terms: a\*b\. .*--order 1"):

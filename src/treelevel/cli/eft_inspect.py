@@ -23,7 +23,9 @@ def inspect(
 ) -> None:
     """Show the coefficients, points, cross-section polynomial, features and problems of events."""
     from treelevel.events.summary import inspect_events
+    from treelevel.jit import skip_extensions
 
+    skip_extensions()
     summary = inspect_events(files, reading, jobs, cluster)
     print(to_json(summary) if as_json else "\n".join(_lines(summary)))
 

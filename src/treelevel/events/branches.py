@@ -80,8 +80,8 @@ class Branches:
 
     def content(self) -> Content:
         """The events for expressions."""
-        reconstructed = any(self._is_jagged(prefix) for prefix in _RECONSTRUCTED)
-        particles = None if reconstructed else self._particles()
+        reconstructed = self._reconstructed()
+        particles = None if reconstructed else self._particles(_PARTICLES)
 
         def collections(smearing: Mapping[str, float]) -> detector.Collections:
             if reconstructed:
@@ -103,7 +103,8 @@ class Branches:
         if set(HASH_COLUMNS) <= set(self.names):
             high, low = (self._first(name).astype(np.uint64) for name in HASH_COLUMNS)
             return high << np.uint64(32) | low
-        if particles := self._particles():
+        # A detector simulation also stores the thousands of particles of the shower.
+        if particles := self._particles(_PARTICLES[:1] if self._reconstructed() else _PARTICLES):
             present = particles.present
             return hash_groups(hash_rows(particles.p4[:3, present].T), present.sum(axis=1))
         # Independent events can share their numbers or features, but hardly their weights too.
@@ -145,9 +146,12 @@ class Branches:
             self._group(prefix)
         )
 
-    def _particles(self) -> Objects | None:
+    def _reconstructed(self) -> bool:
+        return any(self._is_jagged(prefix) for prefix in _RECONSTRUCTED)
+
+    def _particles(self, prefixes: Sequence[str]) -> Objects | None:
         prefix = next(
-            (p for p in _PARTICLES if self._branch(p, "pdg_id") and self._is_jagged(p)), None
+            (p for p in prefixes if self._branch(p, "pdg_id") and self._is_jagged(p)), None
         )
         return self._group(prefix) if prefix else None
 

@@ -29,7 +29,6 @@ from treelevel.events.lhe_records import (
 from treelevel.events.objects import Objects, padded
 from treelevel.events.options import ReadOptions
 from treelevel.events.source import (
-    PROBE,
     Chunk,
     Content,
     Normalization,
@@ -70,7 +69,7 @@ class LHEFile(Source):
         ids = [tag.id for tag in self._tags]
         stream = read_records(self._blocks(BLOCK_BYTES), ids, self._positional, self._counts_trials)
         first = 0
-        for records in stream if span == PROBE else batched(stream, _CHUNK_NUMBERS):
+        for records in batched(stream, span.stop, _CHUNK_NUMBERS):
             yield self._chunk(first, records)
             first += len(records.counts)
 
@@ -118,10 +117,8 @@ class LHEFile(Source):
         self._cross_section = sum(values[10 : 10 + 4 * int(abs(n_processes)) : 4])
         self.process = {"beams": f"{beam1:.0f} and {beam2:.0f} at {energy1:g} and {energy2:g} GeV"}
         # Coupling orders and process numbers leave the particles the same.
-        particles = {
-            " ".join(re.sub(r"\S*[=@][^\s,]*", "", process).replace(",", " , ").lower().split())
-            for process in self.header.processes
-        }
+        words = (process.lower().replace(",", " , ").split() for process in self.header.processes)
+        particles = {" ".join(w for w in line if not re.search("[=@]", w)) for line in words}
         if particles:
             self.process["process"] = "; ".join(sorted(particles))
 
@@ -150,7 +147,7 @@ class LHEFile(Source):
         required = [
             tag
             for tag in declared.values()
-            if tag.id in present or tag.group in groups or re.search(r"(?m)^\s*set\s", tag.body)
+            if tag.id in present or tag.group in groups or tag.sets_parameters
         ]
         return [*required, *(WeightTag(name) for name in present if name not in declared)], False
 

@@ -38,6 +38,11 @@ class WeightTag:
     group: str = ""
     combine: str = ""
 
+    @property
+    def sets_parameters(self) -> bool:
+        """Whether this is a point of MadGraph's reweighting."""
+        return any(line.split()[:1] == ["set"] for line in self.body.splitlines())
+
 
 @dataclass(frozen=True)
 class Header:
@@ -119,7 +124,7 @@ def _parse(text: str, where: str) -> Header:
         if match := re.match(r"\s*(generate|add process)\s(.*)", line.partition("#")[0]):
             processes = [*(processes if match[1] != "generate" else []), match[2].strip()]
     run_card = {}
-    for line in (_section(text, "mgruncard") or text).splitlines():
+    for line in (_section(text, "mgruncard") or text[: 2**20]).splitlines():
         value, equals, name = line.partition("!")[0].partition("#")[0].partition("=")
         if equals:
             run_card[name.strip().lower()] = value.strip().strip("'\"").lower()

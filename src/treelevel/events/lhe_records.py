@@ -86,20 +86,21 @@ def read_records(
             )
 
 
-def batched(stream: Iterator[Records], n_numbers: int) -> Iterator[Records]:
-    """Records joined until they hold so many numbers.
+def batched(stream: Iterator[Records], n_events: int, n_numbers: int) -> Iterator[Records]:
+    """Records joined until they hold so many events or so many numbers.
 
     Parsing is fastest in blocks that stay in the cache, and NumPy on many events at once.
     """
     batch: list[Records] = []
-    size = 0
+    count = size = 0
     for records in chain(stream, [None]):
         if records:
             batch.append(records)
+            count += len(records.counts)
             size += records.particles.size + records.weights.size
-        if batch and (not records or size >= n_numbers):
+        if batch and (not records or count >= n_events or size >= n_numbers):
             yield Records(*(np.concatenate(parts, axis=-1) for parts in zip(*batch, strict=True)))
-            batch, size = [], 0
+            batch, count, size = [], 0, 0
 
 
 def _check_end(blocks: Iterator[bytes], n_events: int) -> None:

@@ -19,6 +19,7 @@ HIGHEST_GUESSED_ORDER = 4
 # Parameter cards hold seven digits, so weights agree no better however they are stored.
 FINEST_PRECISION = 5e-7
 MAX_POINTS = 5000
+MAX_COEFFICIENTS = 500
 _RANK_TOLERANCE = 1e-10
 
 
@@ -103,9 +104,8 @@ def fit_weights(
         raise InputError(f"the order must be a whole number, at least 1; got {order!r}")
     if not points or not all(isinstance(point, Mapping) for point in points):
         raise InputError("the points must be a list of dicts, such as [{}, {'cHW': 0.1}]")
-    if len(points) > MAX_POINTS:
-        raise InputError(f"there are {len(points):,} points; at most {MAX_POINTS:,} are supported")
     names = polynomial.coefficients_of(polynomial.as_term(tuple(point)) for point in points)
+    check_size(len(points), len(names))
     polynomial.require_known(coefficients or (), names)
     precision = stored_precision(weights)
     design = _Design(list(points), names, polynomial.point_matrix(points, names), degrees)
@@ -129,6 +129,15 @@ def fit_weights(
                 except InputError:
                     continue
         raise
+
+
+def check_size(n_points: int, n_coefficients: int) -> None:
+    """Refuse more points or coefficients than are supported."""
+    if n_points > MAX_POINTS or n_coefficients > MAX_COEFFICIENTS:
+        raise InputError(
+            f"there are {n_points:,} points in {n_coefficients:,} coefficients; "
+            f"the limits are {MAX_POINTS:,} and {MAX_COEFFICIENTS}"
+        )
 
 
 def stored_precision(weights: np.ndarray) -> float:
@@ -200,7 +209,12 @@ def _morphing(
     precision: float,
     tolerance: float | None,
 ) -> Morphing:
-    terms = [(), *polynomial.all_terms(design.names, fitted_order)]
+    names = design.names
+    if comb(len(names) + 2, 2) > polynomial.MAX_TERMS and all(len(term) == 1 for term in wanted):
+        # A linear analysis can have too many coefficients for all their pairs.
+        terms = [(), *polynomial.all_terms(names, 1), *((name, name) for name in names)]
+    else:
+        terms = [(), *polynomial.all_terms(names, fitted_order)]
     inverse, residual, open_terms = design.invert(terms)
     kept = [(), *wanted]
     assumed_zero: list[Term] = []

@@ -1,6 +1,7 @@
 """Decide which stored weights are EFT points and where they lie: by header, card, or id."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ from treelevel.events import cards
 from treelevel.events.cards import ALL_DEGREES, Launch, ParamCard
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import Header, WeightTag, read_header
-from treelevel.events.morphing import abridged
+from treelevel.events.morphing import abridged, check_size
 from treelevel.events.options import ReadOptions
 from treelevel.events.parameters import NEGLIGIBLE, Names
 from treelevel.events.variations import pdf_errors, variation_names
@@ -96,7 +97,7 @@ def positional_tags(
     else:
         raise InputError(
             f"{column} holds {count} weights without names; give the reweight card or the LHE "
-            "file that they came from (--card), or mark the sample as a background"
+            "file that they came from (--card), or set background = true for its sample"
         )
     for length in (count, count - nominal_may_lead):
         if choice := next((choice for choice in choices if len(choice) == length), None):
@@ -118,6 +119,7 @@ def _locate(
     names = Names(param_card, [launch for found in sources.values() for launch in found.values()])
     names.learn(launches, sources["the ids"])
     varied = sorted({name for launch in launches.values() for name in names.settings(launch)})
+    check_size(len(launches), len(varied))
     generation = names.generation_point(varied, options.generation_point)
     start = generation or dict.fromkeys(varied, 0.0)
     points = {i: start | names.settings(launch) for i, launch in launches.items()}
@@ -193,10 +195,11 @@ def _from_card(
     if _is_dummy(launches[0]) and names[0] not in position and len(tags) != len(launches):
         launches, names = launches[1:], names[1:]
     if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
+        twice = Counter(names).most_common(1)[0][0]
         raise InputError(f"{options.card}: names two points {twice!r}")
-    spare = [i for name, i in position.items() if name not in names and re.match(r"rwgt_\d", name)]
-    if set(names) <= set(position) and not spare:
+    listed = set(names)
+    spare = [i for name, i in position.items() if name not in listed and re.match(r"rwgt_\d", name)]
+    if listed <= set(position) and not spare:
         return {position[name]: launch for name, launch in zip(names, launches, strict=True)}
     if len(tags) != len(launches):
         raise InputError(

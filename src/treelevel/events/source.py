@@ -20,7 +20,7 @@ class Span(NamedTuple):
     stop: int
 
 
-PROBE = Span(0, 1000)
+PROBE = Span(0, 400)
 
 
 @dataclass(frozen=True)

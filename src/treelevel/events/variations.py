@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from treelevel.events.cards import parse_number
 from treelevel.events.lhe_header import WeightTag
 
-_NUMBER = r"[\s_]*[=:]?\s*['\"]?\s*(\d{0,9}[.p]?\d{1,20}(?:[ed][+-]?\d{1,2})?)"
+_NUMBER = r"[\s_=:'\"]{0,9}(\d{0,9}[.p]?\d{1,20}(?:[ed][+-]?\d{1,2})?)"
 _MU_R = re.compile(rf"(?<![a-z])(?:mur|renscfact){_NUMBER}", re.IGNORECASE)
 _MU_F = re.compile(rf"(?<![a-z])(?:muf|facscfact){_NUMBER}", re.IGNORECASE)
 _PDF = re.compile(r"(?<![a-z])(?:lha)?pdf(?:set|\s?member)?[\s=:'\"_]{0,4}(\d{1,9})", re.IGNORECASE)
-_OTHER_SCALE = re.compile(r"dyn(?:_scale\w*)?\s*=\s*['\"]?\s*[1-9a-z]|alpsfact", re.IGNORECASE)
+_OTHER_SCALE = re.compile(
+    r"dyn(?:_scale(?:_choice)?)?\s?=[\s'\"]{0,9}[1-9a-z]|alpsfact", re.IGNORECASE
+)
 
 
 def scale_name(mu_r: float, mu_f: float) -> str:
@@ -44,7 +46,7 @@ def variation_names(tags: Sequence[WeightTag]) -> dict[int, str]:
             name = tag.id
         else:
             continue
-        if not re.search(r"(?m)^\s*set\s", tag.body):
+        if not tag.sets_parameters:
             names[position] = tag.id if name in taken else name
             taken.add(name)
     return names
