@@ -14,9 +14,9 @@ Floats = NDArray[np.float64]
 BANDS = {"coverage_68": 1.0, "coverage_95": 1.959964}
 
 
-def relative_errors(predicted: Floats, exact: Floats) -> Floats:
-    """(predicted − exact)/|exact|. Where `exact` is zero, its column's mean size stands in."""
-    size = np.abs(exact)
+def relative_errors(predicted: Floats, exact: Floats, scale: Floats | None = None) -> Floats:
+    """(predicted − exact)/|scale or exact|. Where that is zero, its mean size stands in."""
+    size = np.abs(exact if scale is None else scale)
     typical = size.mean(axis=0)
     return (predicted - exact) / np.where(size > 0, size, np.where(typical > 0, typical, 1.0))
 
@@ -34,10 +34,19 @@ class Comparison:
     sigma: Floats | None = None
     std: Floats | None = None
 
+    @property
+    def relative_to_first(self) -> bool:
+        """Whether the outputs are corrections to the first, which then sets their scale.
+
+        That holds for a Born with its virtual, and for the terms of a polynomial in couplings.
+        """
+        return len(self.names) > 1 and self.names[0].lower() in ("born", "sm")
+
     @cached_property
     def errors(self) -> Floats:
         """The signed relative error of each value."""
-        return relative_errors(self.predicted, self.exact)
+        scale = self.exact[:, :1] if self.relative_to_first else None
+        return relative_errors(self.predicted, self.exact, scale)
 
     @cached_property
     def pulls(self) -> Floats | None:
