@@ -20,7 +20,10 @@ POINTS = [{"cHW": 0.0}, {"cHWtil": 0.0}, {"cHW": -0.4}, {"cHWtil": 0.5}, {"cHq3"
 @cache
 def sample(seed: int, n_events: int = 100_000) -> tl.Sample:
     """Seed 0 trains, 1 sets the limits, and 2 is nature."""
-    return tl.ZHModel(background=2.0).simulate(n_events, seed)
+    events = tl.ZHModel(background=2.0).simulate(n_events, seed)
+    if seed:
+        events.features["row"] = np.arange(n_events) + 100_000 * (seed - 1)
+    return events
 
 
 @cache
@@ -30,6 +33,13 @@ def model(trained: bool) -> tl.BoostedInformationTree:
     few = sample(0)[:2000]
     stump = tl.BoostedInformationTree(n_trees=3, max_depth=2, leaves="constant")
     return stump.fit(few.features, few.weights)
+
+
+@cache
+def tabulated(trained: bool) -> tl.KnownRatio:
+    """The same model, evaluated once for each event however often that is drawn."""
+    table = np.vstack([model(trained).predict(s.features) for s in (sample(1), nature())])
+    return tl.KnownRatio(lambda X: table[X["row"].to_numpy(int)], model(trained).terms_, ["row"])
 
 
 def pseudo_experiments(bench: Bench, pool: tl.Sample, truth: dict, lumi: float = LUMI):
@@ -44,7 +54,7 @@ def pseudo_experiments(bench: Bench, pool: tl.Sample, truth: dict, lumi: float =
 
 
 def nature() -> tl.Sample:
-    return sample(2, 2_000_000)
+    return sample(2, 1_000_000)
 
 
 def show(bench: Bench, name: str, point: dict, p_values: list[float]) -> None:
@@ -60,19 +70,21 @@ def measure(bench: Bench, name: str, experiment: tl.Experiment, point: dict) -> 
 
 def models(bench: Bench) -> None:
     for name, trained in (("trained", True), ("undertrained", False)):
-        experiment = tl.Experiment(model(trained), sample(1), LUMI)
+        experiment = tl.Experiment(tabulated(trained), sample(1), LUMI)
         for point in POINTS:
             measure(bench, name, experiment, point)
         measure(bench, f"{name}, Wilks", experiment.using(asymptotic=True), POINTS[3])
 
 
 def variants(bench: Bench) -> None:
-    experiment = tl.Experiment(model(True), sample(1), LUMI)
+    experiment = tl.Experiment(tabulated(True), sample(1), LUMI)
     measure(bench, "binned", experiment.using(statistic="binned"), POINTS[2])
     measure(bench, "binned in pT", experiment.using(features="pT"), POINTS[2])
     measure(bench, "contour", experiment, {"cHW": 0.2, "cHWtil": 0.3})
-    measure(bench, "2/fb (14 events)", tl.Experiment(model(True), sample(1), 2.0), {"cHW": 1.0})
-    same = tl.BoostedInformationTree(n_folds=2).fit(sample(1).features, sample(1).weights)
+    measure(bench, "2/fb (14 events)", tl.Experiment(tabulated(True), sample(1), 2.0), {"cHW": 1.0})
+    same = tl.BoostedInformationTree(n_folds=2).fit(
+        sample(1).features.drop(columns="row"), sample(1).weights
+    )
     measure(bench, "cross-fitted", tl.Experiment(same, sample(1), LUMI), POINTS[3])
 
 
@@ -130,7 +142,7 @@ def nuisances(bench: Bench) -> None:
         ("down", -1, POINTS[4]),
     ):
         parts = []
-        for part in with_systematics(sample(2, 1_000_000)).samples:
+        for part in with_systematics(nature()).samples:
             factors = [getattr(s, side) for name, s in part.systematics.items() if name != "energy"]
             weights = part.weights.scaled(factors[0] * factors[1])
             parts.append(tl.Sample(part.varied("energy", side).features, weights))
@@ -145,7 +157,7 @@ def nuisances(bench: Bench) -> None:
 
 def profiled(bench: Bench) -> None:
     """The first coefficient is tested, and the others are profiled."""
-    experiment = tl.Experiment(model(True), sample(1), LUMI, toys=199)
+    experiment = tl.Experiment(tabulated(True), sample(1), LUMI, toys=199)
     for truth in ({"cHW": 0.0}, {"cHW": 0.2, "cHWtil": 0.3, "cHq3": -0.02}):
         datasets = enumerate(pseudo_experiments(bench, nature(), truth))
         point = {"cHW": truth["cHW"]}

@@ -69,7 +69,7 @@ def test_batched_fits_find_scipys_minima(problem):
 def test_condensed_rows_give_the_likelihood_of_all_events(toy):
     statistic = Experiment(toy.ideal, toy.sample(60_000, negative=0.1), 1.0).statistic(["a", "b"])
     simulation, condensed = statistic.simulation, statistic.asimov
-    full = statistic.data(condensed.counts, simulation.ratio, simulation.sm[None])
+    full = statistic.data(condensed.counts, simulation.ratio, statistic.cells, simulation.sm[None])
     assert len(condensed.rows) < len(full.rows) / 3
     points = np.array([[0.1, 0], [0, -0.15], [-0.1, 0.1]])
     np.testing.assert_allclose(

@@ -88,6 +88,7 @@ def limits(
     pairs: Any = contour and [tuple(split_names(text)) for text in contour if text != "none"]
     estimator = tl.load(model)
     require_ratio_model(estimator, str(model))
+    estimator.n_jobs = jobs
     names = list(estimator.feature_names_)
     needed = [*settings.features, *[energy] * bool(cuts)]
     analysis = read_analysis(

@@ -109,7 +109,7 @@ def _grid(
             again = fit(likelihood, data, np.where(free, others, starts), free)
             points, values = best_of((points, values), again)
     lowest = fit(likelihood, data, points[np.argsort(values)[:8]], np.ones_like(free))[1].min()
-    return points.reshape(shape), (values - lowest).reshape(size, size)
+    return points.reshape(shape), np.maximum(values - lowest, 0).reshape(size, size)
 
 
 def _construct(

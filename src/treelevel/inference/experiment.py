@@ -2,7 +2,8 @@
 
 import copy
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -10,6 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
+from threadpoolctl import ThreadpoolController
 
 from treelevel import polynomial
 from treelevel.errors import InputError
@@ -32,6 +34,14 @@ Observed: TypeAlias = Sample | pd.DataFrame | Mapping[str, Sample | pd.DataFrame
 Profile = bool | Sequence[str]
 
 _KEPT_STATISTICS = 4
+_POOLS = ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The last bits of a product depend on the number of threads, and toys would amplify them."""
+    with _POOLS.limit(limits=1, user_api="blas"):
+        yield
 
 
 class Experiment:
@@ -48,6 +58,7 @@ class Experiment:
     is True to profile all other coefficients, or names some; the rest are zero.
     """
 
+    @one_blas_thread()
     def __init__(
         self,
         model: Any,
@@ -102,6 +113,7 @@ class Experiment:
         other._cuts, other._all_channels = [*self._cuts, (feature, cut)], self._all_channels
         return other
 
+    @one_blas_thread()
     def scan(
         self, coefficient: str, data: Observed | None = None, *, profile: Profile = False
     ) -> Scan:
@@ -109,6 +121,7 @@ class Experiment:
         statistic = self.statistic([coefficient], profile)
         return scan_coefficient(statistic, self.data(statistic, data), coefficient)
 
+    @one_blas_thread()
     def contour(
         self,
         x: str,
@@ -130,6 +143,7 @@ class Experiment:
         statistic = self.statistic([x, y], profile)
         return scan_pair(statistic, self.data(statistic, data), (x, y), np.array(box))
 
+    @one_blas_thread()
     def p_value(
         self,
         point: Point,

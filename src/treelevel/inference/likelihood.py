@@ -4,7 +4,8 @@
            + Σ_m k_m ln P(R_m·φ(θ))
 
 The first line is HistFactory's. The second makes it unbinned: it has one row m for each event
-with k = 1, and one for each bin with k = −n_b and the bin's mean ratio.
+with k = τ_b, and one for each bin with k = −τ_b n_b and the bin's mean ratio. τ_b ≤ 1 is the share
+of the variance that comes from the data, and not from the simulation.
 """
 
 from dataclasses import dataclass, replace
@@ -159,7 +160,9 @@ class Likelihood:
         # Barlow and Beeston: the best γ solves γ² − (1 − λδ²)γ − nδ² = 0.
         variance = self.errors**2
         half = (1 - mean * variance) / 2
-        gamma = np.maximum(half + np.sqrt(half**2 + counts * variance), 1e-100)
+        product = counts * variance
+        larger = np.abs(half) + np.sqrt(half**2 + product) + 1e-100
+        gamma = np.where(half > 0, larger, product / larger + 1e-100)
         log += np.log(gamma)
         mean *= gamma
         precision = np.divide(1, variance, out=np.zeros_like(variance), where=variance > 0)

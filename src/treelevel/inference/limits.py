@@ -6,13 +6,12 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events.sample import Analysis, Sample
 from treelevel.inference.diagnostics import influence
-from treelevel.inference.experiment import Experiment, Observed, window
+from treelevel.inference.experiment import Experiment, Observed, one_blas_thread, window
 from treelevel.inference.results import Limits
 from treelevel.inference.scan import Scan
 from treelevel.progress import progress
@@ -22,6 +21,7 @@ from treelevel.threads import thread_map
 MOST_COEFFICIENTS_PAIRED = 5
 
 
+@one_blas_thread()
 def limits(
     model: Any,
     samples: Sample | Sequence[Sample] | Analysis,
@@ -68,8 +68,7 @@ def limits(
     result = Limits(experiment, data, names, experiment.fisher(), energy, bool(profiled))
     steps = len(names) + len(datasets) * (len(names) * (1 + len(cuts)) + len(profiled))
     steps += len(datasets) * len(contours)
-    # One BLAS thread per task: the result must not depend on the number of CPUs.
-    with threadpool_limits(1), progress("Testing coefficients", steps, "scans") as bar:
+    with progress("Testing coefficients", steps, "scans") as bar:
 
         def run(task: Callable[[Any], Any], items: Sequence[Any]) -> dict[Any, Any]:
             def step(item: Any) -> Any:
@@ -102,13 +101,11 @@ def limits(
             result.scans[f"{kind}_profiled"] = run(task, names)
 
         suffix = "_profiled" if profiled else ""
-        ranges = {n: window([result.scans[k + suffix][n] for k in datasets]) for n in names}
 
-        def contour(events: Observed | None, pair: tuple[str, str]) -> Any:
-            return experiment.contour(
-                *pair, events, profile=profiled, box=[ranges[n] for n in pair]
-            )
+        def contour(kind: str, pair: tuple[str, str]) -> Any:
+            box = [window([result.scans[kind + suffix][name]]) for name in pair]
+            return experiment.contour(*pair, datasets[kind], profile=profiled, box=box)
 
-        for kind, events in datasets.items():
-            result.contours[kind] = run(partial(contour, events), [tuple(p) for p in contours])
+        for kind in datasets:
+            result.contours[kind] = run(partial(contour, kind), [tuple(p) for p in contours])
     return result

@@ -72,7 +72,7 @@ class Limits:
         method = "Wilks' theorem, without sure coverage" if settings.asymptotic else None
         parts = [
             f"{self.experiment.lumi:g}/fb",
-            f"{self.experiment.simulation.sm.sum():,.1f} events expected in the SM",
+            f"{self.experiment.simulation.sm.sum():,.6g} events expected in the SM",
             settings.describe(),
             "linear terms only" if settings.linear else "all terms",
             method or "Neyman construction",
@@ -90,7 +90,7 @@ class Limits:
         """What a reader of these limits should know."""
         notes = []
         if unlearned := self.experiment.simulation.learned.unlearned:
-            shown = ", ".join(map(label, unlearned[:5])) + (", …" if unlearned[5:] else "")
+            shown = _listed(list(map(label, unlearned)))
             notes.append(f"The model has not learned {shown}; only their effect on rates is used.")
         items = [(name, item) for name in self.coefficients for item in self.influences[name]]
         if few := [
@@ -98,7 +98,7 @@ class Limits:
             for name, item in items
             if item.effective_events < FEW_EVENTS
         ]:
-            notes.append(f"A few simulated events drive the limits at {', '.join(few)}.")
+            notes.append(f"A few simulated events drive the limits at {_listed(few)}.")
         if noisy := [name for name, item in items if item.variance_ratio > 0.5]:
             counted = self.experiment.settings.simulation_statistics
             notes.append(
@@ -192,6 +192,10 @@ class Limits:
 def describe(kind: str) -> str:
     """A kind of scan in words."""
     return kind.replace("_profiled", ", profiled").replace("_", " ")
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:6]) + f" and {len(items) - 6} more" * (len(items) > 6)
 
 
 def _entry(scans: dict[str, Scan]) -> dict[str, Any]:

@@ -41,6 +41,9 @@ class Statistic:
     def __init__(self, simulation: Simulation, settings: Settings) -> None:
         self.simulation, self.settings, self.basis = simulation, settings, simulation.basis
         growing, weights = simulation.thinned(_GROWING_EVENTS)
+        if settings.simulation_statistics:
+            # A simulation that is smaller than the data limits how fine a change can be seen.
+            weights /= 1 + simulation.sm @ simulation.sm / simulation.sm.sum()
         self.reference = Reference.of(self.basis, simulation.ratio[growing], weights)
         n_channels = len(simulation.analysis.channels)
         self.partition = Partition(np.arange(n_channels))
@@ -79,12 +82,13 @@ class Statistic:
         """The data set that equals the SM expectation."""
         simulation, counts = self.simulation, self.truth.bin_yields[:, 0]
         if not self.is_unbinned or len(simulation.sm) <= _ASIMOV_ROWS:
-            return self.data(counts[None], simulation.ratio, simulation.sm[None])
+            return self.data(counts[None], simulation.ratio, self.cells, simulation.sm[None])
         origin = self.basis(np.zeros(len(self.basis.coefficients)))
         draws = max(8, _ASIMOV_ROWS // len(self.partition))
         rows = self.condenser(simulation.sm, origin).draw(draws, np.random.default_rng(0))
         shares = np.bincount(self.cells, simulation.sm, len(self.partition)) / draws
-        return self.data(counts[None], rows, np.repeat(shares, draws)[None])
+        cells = np.repeat(np.arange(len(shares)), draws)
+        return self.data(counts[None], rows, cells, shares[cells][None])
 
     def condenser(self, weights: np.ndarray, phi: np.ndarray) -> Condenser:
         """A source of rows that stand for each cell's events, with these weights, at φ."""
@@ -95,29 +99,33 @@ class Statistic:
     ) -> Data:
         """Observed events, by channel."""
         learned, channels = self.simulation.learned, list(self.simulation.analysis.channels)
-        counts, rows = np.zeros(self.n_bins), []
+        rows, by_channel = [], []
         for name, sample in events.items():
             rows.append(learned(sample, name, self.basis))
-            cells = self._cells_of(sample, rows[-1], channels.index(name))
-            counts += np.bincount(self.cell_bins[cells], minlength=self.n_bins)
+            by_channel.append(self._cells_of(sample, rows[-1], channels.index(name)))
+        cells = np.concatenate(by_channel)
+        counts = np.bincount(self.cell_bins[cells], minlength=self.n_bins).astype(np.float64)
         outcomes = np.array([[(auxiliary or {}).get(n, 0.0) for n in self.truth.nuisances.names]])
-        return self.data(counts[None], np.vstack(rows), np.ones((1, int(counts.sum()))), outcomes)
+        return self.data(counts[None], np.vstack(rows), cells, np.ones((1, len(cells))), outcomes)
 
     def data(
         self,
         counts: np.ndarray,
         rows: np.ndarray,
+        cells: np.ndarray,
         multiplicity: np.ndarray,
         auxiliary: np.ndarray | None = None,
     ) -> Data:
-        """Data sets with these counts in the bins, made of these events."""
+        """Data sets with these counts in the bins, made of these rows in these cells."""
         if auxiliary is None:
             auxiliary = np.zeros((len(counts), len(self.truth.nuisances)))
         if not self.is_unbinned:
             return Data(counts, auxiliary, rows, multiplicity).binned()
         yields = self.likelihood.bin_yields
         rows = np.vstack([rows, yields / yields[:, :1]])
-        return Data(counts, auxiliary, rows, np.hstack([multiplicity, -counts]))
+        tau = 1 / (1 + yields[:, 0] * self.likelihood.errors**2)
+        multiplicity = np.hstack([multiplicity * tau[self.cell_bins[cells]], -counts * tau])
+        return Data(counts, auxiliary, rows, multiplicity)
 
     @cached_property
     def _by_cell(self) -> np.ndarray:

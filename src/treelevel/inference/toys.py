@@ -106,9 +106,10 @@ class Hypothesis:
         factors = statistic.truth.nuisances.factors(alpha[None]).value[0]
         weights = statistic.simulation.at(phi) * factors[statistic.entries]
         mean, variance = self._cell_yields(weights)
-        bins, copies = statistic.cell_bins, _ROWS_PER_CELL if statistic.is_unbinned else 1
-        mean, variance = np.repeat(mean / copies, copies), np.repeat(variance / copies, copies)
-        membership = np.eye(statistic.n_bins)[np.repeat(bins, copies)]
+        copies = _ROWS_PER_CELL if statistic.is_unbinned else 1
+        cells = np.repeat(np.arange(len(mean)), copies)
+        mean, variance = mean[cells] / copies, variance[cells] / copies
+        membership = np.eye(statistic.n_bins)[statistic.cell_bins[cells]]
         condenser = statistic.condenser(weights, phi) if statistic.is_unbinned else None
         batch = _BATCH if condenser else max(_BATCH, 2**15 // len(mean))
         for start in range(0, self.n_toys, batch):
@@ -119,7 +120,7 @@ class Hypothesis:
             events = rng.poisson(np.minimum(smeared, _LARGEST_MEAN), size).astype(np.float64)
             auxiliary = alpha + rng.standard_normal((len(events), len(alpha)))
             rows = condenser.draw(copies, rng) if condenser else np.empty((0, len(phi)))
-            yield statistic.data(events @ membership, rows, events, auxiliary)
+            yield statistic.data(events @ membership, rows, cells, events, auxiliary)
 
     def _cell_yields(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's yield and its variance. The rest of its bin makes up for a negative cell."""

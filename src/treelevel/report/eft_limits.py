@@ -172,7 +172,7 @@ def _draw_contour(axes: Any, contour: Contour, colour: str, filled: bool) -> Non
             axes.contourf(x, y, contour.excess(level), [-1e9, 0], colors=colour, alpha=0.2)
         for line in contour.lines(level):
             axes.plot(*line.T, color=colour, linestyle=_LINES[level])
-    if filled and not contour.valid.all():
+    if not contour.valid.all():
         axes.contourf(x, y, ~contour.valid, [0.01, 2], colors=_INVALID["facecolor"], hatches=["//"])
 
 
