@@ -14,6 +14,8 @@ TOPICS = (
     "generate",
     "events",
     "limits",
+    "coverage",
+    "scaling",
     "interfaces",
 )
 

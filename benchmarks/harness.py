@@ -1,5 +1,6 @@
 """What every benchmark uses: its settings, clocks, and one way to print a figure."""
 
+import json
 import os
 import subprocess
 import sys
@@ -70,16 +71,27 @@ class Usage:
     output: str
 
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{[time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss]}", end="")
+sys.exit(status != 0)
+"""
+
+
 def run_process(command: Sequence[Any], env: dict[str, str] | None = None) -> Usage:
     """Run a program to its end. Its peak memory is that of its largest process."""
-    start = time.perf_counter()
     arguments = [str(part) for part in command]
-    with subprocess.Popen(
-        arguments, stdout=subprocess.PIPE, text=True, env={**os.environ, **(env or {})}
-    ) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *arguments],
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **(env or {})},
+    )
+    if done.returncode:
         raise SystemExit(f"failed: {' '.join(arguments)}")
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak, output)
+    output, _, figures = done.stdout.rpartition("\n")
+    wall, cpu, peak = json.loads(figures)
+    return Usage(wall, cpu, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, output)

@@ -27,6 +27,7 @@ from .inference.results import Limits as Limits
 from .loading import load as load
 from .model import Domain as Domain
 from .pdf import load_pdf as load_pdf
+from .report.eft import write_limits_report as write_limits_report
 from .surrogate.estimator import Surrogate as Surrogate
 from .tables import read_table as read_table
 

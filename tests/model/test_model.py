@@ -9,11 +9,11 @@ import pytest
 from treelevel import store
 from treelevel.errors import DomainError, InputError, ModelFileError
 from treelevel.model import Domain, Model, Program, Spread
-from treelevel.model.program import Op
+from treelevel.model.program import Op, weighted_sum
 from treelevel.trees.forest import Forest, Leaf, Split
 
 
-@pytest.mark.parametrize("op", [op for op in Op if op != Op.CONSTANT])
+@pytest.mark.parametrize("op", [op for op in Op if hasattr(np, op.name.lower())])
 def test_each_step_matches_numpy(op):
     function = getattr(np, op.name.lower())
     X = np.random.default_rng(op).uniform(0.05, 0.95, (1500, getattr(function, "nin", 3)))
@@ -33,6 +33,20 @@ def test_programs_compose_and_drop_unused_steps():
     X = np.random.default_rng(0).normal(size=(50, 2))
     outer = Program.trace(lambda x, y: sum(inner.apply(y, x)), 2)
     np.testing.assert_allclose(outer(X)[:, 0], sum(formula(X[:, 1], X[:, 0])), rtol=1e-14)
+
+
+def test_weighted_sums_match_a_matrix_product():
+    rng = np.random.default_rng(2)
+    first, second, X = rng.normal(size=(300, 4)), rng.normal(size=300), rng.normal(size=(700, 2))
+
+    def network(x, y):
+        hidden = [np.tanh(weighted_sum([x, y, x], row[1:], row[0])) for row in first]
+        return weighted_sum(hidden, second)
+
+    expected = np.tanh(first[:, 0] + X[:, [0, 1, 0]] @ first[:, 1:].T) @ second
+    program = Program.trace(network, 2)
+    np.testing.assert_allclose(program(X)[:, 0], expected, atol=1e-12)
+    np.testing.assert_array_equal(Program.trace(program.apply, 2)(X), program(X))
 
 
 def test_a_step_cannot_read_a_later_register():

@@ -99,9 +99,7 @@ def _ratios(
     else:
         table = read_table(file)
         X = table.numbers(table.input_columns(names, split_names(inputs or "")), allow_missing=True)
-    columns = {}
-    if hasattr(estimator, "terms_"):
-        columns = dict(zip(map(label, estimator.terms_), estimator.predict(X).T, strict=True))
-    if point or not columns:
+    columns = dict(zip(map(label, estimator.terms_), estimator.predict(X).T, strict=True))
+    if point:
         columns["ratio"] = estimator.ratio(X, point)
     return dict(zip(names, X.T, strict=True)), {**columns, **selected}

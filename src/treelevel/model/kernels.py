@@ -25,6 +25,8 @@ def _rare_step(op: int, a: float, b: float, c: float) -> float:
         return 1.0 if a <= b else 0.0
     if op == Op.WHERE.value:
         return b if a != 0.0 else c
+    if op == Op.POSITIVE.value:
+        return a
     if op == Op.NEGATIVE.value:
         return -a
     if op == Op.ABSOLUTE.value:
@@ -85,6 +87,13 @@ def _run(code: Any, r: Floats, n: int) -> None:
         elif op == Op.DIVIDE.value:
             for i in range(n):
                 r[to, i] = r[a, i] / r[b, i]
+        elif op == Op.WEIGHTED_SUM.value:
+            total = r[to]
+            total.fill(code.constants[c])
+            for j in range(steps[step, 2]):
+                weight, term = code.constants[steps[step, 3] + 1 + j], r[steps[step, 1] + j]
+                for i in range(n):
+                    total[i] += weight * term[i]
         elif op == Op.SQRT.value:
             for i in range(n):
                 r[to, i] = math.sqrt(r[a, i])
@@ -110,12 +119,19 @@ def _write_rows(results: Any, registers: Floats, n: int, out: Floats, start: int
 
 
 @kernel
+def _block(n_points: int, n_registers: int) -> int:
+    """Points at a time: fewer for a long program, so that its registers stay in the cache."""
+    return max(1, min(n_points, BLOCK, max(128, 2**17 // n_registers)))
+
+
+@kernel
 def run_rows(code: Any, X: Floats) -> Floats:
     """A program on each row of X."""
     out = np.empty((len(X), len(code.results)))
-    registers = np.empty((code.n_inputs + len(code.steps), min(len(X), BLOCK)))
-    for start in range(0, len(X), BLOCK):
-        n = min(BLOCK, len(X) - start)
+    block = _block(len(X), code.n_inputs + len(code.steps))
+    registers = np.empty((code.n_inputs + len(code.steps), block))
+    for start in range(0, len(X), block):
+        n = min(block, len(X) - start)
         _run_on_rows(code, X, start, n, registers)
         _write_rows(code.results, registers, n, out, start)
     return out
@@ -129,12 +145,13 @@ def evaluate(
 
     The first results of `inputs` are the quantities that `ranges` bounds; the rest are the axes.
     """
-    n_checks, n_columns, block = len(ranges), X.shape[1], min(len(X), BLOCK)
+    n_checks, n_columns = len(ranges), X.shape[1]
     n_registers = max(n_columns + len(inputs.steps), outputs.n_inputs + len(outputs.steps))
+    block = _block(len(X), n_registers)
     memory = np.empty((n_registers + len(inputs.results) - n_checks, block))
     registers, axes = memory[:n_registers], memory[n_registers:]
-    for start in range(0, len(X), BLOCK):
-        n = min(BLOCK, len(X) - start)
+    for start in range(0, len(X), block):
+        n = min(block, len(X) - start)
         _run_on_rows(inputs, X, start, n, registers)
         n_outside = 0
         for j in range(len(inputs.results)):

@@ -4,7 +4,7 @@ Coordinates, warps, symmetries and prefactors are all programs, so a model file 
 data and `export` needs to know no process.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -49,11 +49,12 @@ class Op(IntEnum):
     TANH = 26
     ARCSINH = 27
     ARCTANH = 28
+    POSITIVE = 29  # a copy
+    WEIGHTED_SUM = 30  # constants[c] + Σ_{j<b} constants[c + 1 + j] · register[a + j], in order
 
 
 # Functions that are spelt with other steps.
 _REWRITES: dict[str, Callable[..., Any]] = {
-    "positive": lambda a: a,
     "square": lambda a: a * a,
     "reciprocal": lambda a: 1.0 / a,
     "greater": lambda a, b: np.less(b, a),
@@ -95,6 +96,13 @@ class _Tape:
     def _record(self, *step: Any) -> int:
         return self.steps.setdefault(step, self.n_inputs + len(self.steps))
 
+    def weighted_sum(self, values: Sequence[Any], numbers: Sequence[float]) -> Symbol:
+        # The values are copied side by side, once for all the sums over them.
+        group = tuple(map(self.register, values))
+        copies = [self._record(Op.POSITIVE, r, group, i) for i, r in enumerate(group)]
+        digits = (float(number).hex() for number in numbers)
+        return Symbol(self, self._record(Op.WEIGHTED_SUM, copies[0], len(copies), *digits))
+
     def call(self, name: str, args: Sequence[Any]) -> Any:
         if name in _REWRITES:
             return _REWRITES[name](*args)
@@ -103,6 +111,22 @@ class _Tape:
         if name.upper() not in Op.__members__:
             raise TypeError(f"a program cannot hold np.{name}")
         return Symbol(self, self._record(Op[name.upper()], *map(self.register, args)))
+
+
+def weighted_sum(values: Sequence[Any], weights: Iterable[float], bias: float = 0.0) -> Any:
+    """bias + Σ weight · value, for arrays or, as a single step, for symbols."""
+    terms = list(zip(map(float, weights), values, strict=True))
+    for value in values:
+        if isinstance(value, Symbol):
+            return value.tape.weighted_sum(values, [bias, *(weight for weight, _ in terms)])
+    return sum((weight * value for weight, value in terms), float(bias))
+
+
+def _reads(op: int, operands: Sequence[Any]) -> Sequence[int]:
+    """The registers that a step on a tape depends on."""
+    if op == Op.WEIGHTED_SUM:
+        return range(operands[0], operands[0] + operands[1])
+    return operands[: {Op.CONSTANT: 0, Op.POSITIVE: 1}.get(Op(op))]
 
 
 class Code(NamedTuple):
@@ -129,14 +153,17 @@ class Program:
     def __post_init__(self) -> None:
         for name, dtype in (("steps", np.int32), ("constants", float), ("results", np.int32)):
             object.__setattr__(self, name, np.array(getattr(self, name), dtype))
-        op, operands = self.steps[:, 0], self.steps[:, 1:]
-        limit = np.where(op == Op.CONSTANT, len(self.constants), self.n_inputs + np.arange(len(op)))
+        op, a, b, c = self.steps.T.astype(np.int64)
+        n_earlier, n_constants = self.n_inputs + np.arange(len(op)), len(self.constants)
+        valid = np.select(
+            [op == Op.CONSTANT, op == Op.WEIGHTED_SUM],
+            [a < n_constants, (b > 0) & (a + b <= n_earlier) & (c + b < n_constants)],
+            (op < len(Op)) & (np.max([a, b, c], axis=0) < n_earlier),
+        )
         if not (
-            operands.shape[1:] == (3,)
-            and self.constants.ndim == self.results.ndim == 1
-            and np.all((op >= 0) & (op < len(Op)))
-            and np.all((operands >= 0) & (operands < limit[:, None]))
-            and not np.any(operands[op == Op.CONSTANT, 1:])
+            self.constants.ndim == self.results.ndim == 1
+            and np.all(valid)
+            and np.all(self.steps >= 0)
             and np.all((self.results >= 0) & (self.results < self.n_inputs + len(op)))
         ):
             raise ModelFileError("a program refers to a step that it does not have")
@@ -162,8 +189,8 @@ class Program:
 
         needed = set(results)
         for (op, *operands), register in reversed(tape.steps.items()):
-            if register in needed and op != Op.CONSTANT:
-                needed.update(operands)
+            if register in needed:
+                needed.update(_reads(op, operands))
         renamed = {i: i for i in range(n_inputs)}
         steps, constants = [], []
         for (op, *operands), register in tape.steps.items():
@@ -172,8 +199,12 @@ class Program:
             if op == Op.CONSTANT:
                 constants.append(float.fromhex(operands[0]))
                 operands = [len(constants) - 1]
+            elif op == Op.WEIGHTED_SUM:
+                first, count, *digits = operands
+                operands = [renamed[first], count, len(constants)]
+                constants.extend(map(float.fromhex, digits))
             else:
-                operands = [renamed[operand] for operand in operands]
+                operands = [renamed[operand] for operand in _reads(op, operands)]
             steps.append([op, *operands, 0, 0][:4])
             renamed[register] = len(renamed)
         return cls(
@@ -196,6 +227,12 @@ class Program:
         for op, *operands in self.steps.tolist():
             if op == Op.CONSTANT:
                 registers.append(self.constants[operands[0]])
+            elif op == Op.WEIGHTED_SUM:
+                first, count, at = operands
+                bias, *weights = self.constants[at : at + count + 1]
+                registers.append(weighted_sum(registers[first : first + count], weights, bias))
+            elif op == Op.POSITIVE:
+                registers.append(registers[operands[0]])
             else:
                 function = getattr(np, Op(op).name.lower())
                 arity = getattr(function, "nin", 3)
