@@ -128,7 +128,7 @@ def ggzz(bench: Bench) -> None:
 
 def ten_regions(bench: Bench) -> None:
     """A point goes to the booster of its region. XGBoost is given whole batches, its best case."""
-    amplitude, n = tl.amplitudes.ggzz(), 3_000 if bench.quick else 100_000
+    amplitude, n = tl.amplitudes.ggzz(), 1_000 if bench.quick else 100_000
     X = _points(n, 10, seed=1)
     regressors = fit_regressors(X, amplitude(X)[:, None], 10, amplitude.process, 0, 1)
     paper = to_model(regressors, amplitude.domain, ["m2"], amplitude.process)
@@ -140,7 +140,7 @@ def ten_regions(bench: Bench) -> None:
     # These trees run no faster above -O1, and compile for twice as long.
     tl2cgen_ns, values = _tl2cgen(bench, boosters, region, X, 1, "-O1")
     scales = np.array([regressor.scale for regressor in regressors[0]])[region]
-    np.testing.assert_allclose(values[:, 0] * scales, paper.predict(X), rtol=1e-4)
+    np.testing.assert_allclose(values[:, 0] * scales, paper.predict(X)[:, 0], rtol=1e-4)
     seconds, _ = measure(
         lambda: [b.inplace_predict(X[region == r]) for r, b in enumerate(boosters)], 3
     )

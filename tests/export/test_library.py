@@ -11,7 +11,7 @@ import treelevel as tl
 from treelevel.errors import InputError
 from treelevel.export import c_text, export_c
 from treelevel.model import Domain, Model, Program, Spread
-from treelevel.model.program import Op
+from treelevel.model.program import Op, weighted_sum
 from treelevel.trees.forest import Forest, Leaf, Split
 
 CLIENTS = Path(__file__).parent / "clients"
@@ -75,7 +75,7 @@ def test_a_forest_whose_nodes_need_64_bits(build):
 
 
 def test_every_step_of_a_program_is_translated(build):
-    functions = [getattr(np, op.name.lower()) for op in Op if op != Op.CONSTANT]
+    functions = [getattr(np, op.name.lower()) for op in Op if hasattr(np, op.name.lower())]
 
     def everything(a, b, f):
         return [g(*(a, b, f + 0.1)[: getattr(g, "nin", 3)]) for g in functions]
@@ -86,6 +86,21 @@ def test_every_step_of_a_program_is_translated(build):
     model = Model(domain, Program.select(2), forest, Program.trace(everything, 3), names)
     X = np.vstack([np.random.default_rng(0).uniform(-1, 1, (200, 2)), [[0, 0], [1, 1], [0, -1]]])
     np.testing.assert_allclose(build(model).predict(X, len(names))[0], model.predict(X), rtol=1e-15)
+
+
+def test_weighted_sums_in_layers(build):
+    rng = np.random.default_rng(9)
+
+    def network(*values):
+        for width in (5, 7, 2):
+            rows = rng.normal(size=(width, len(values) + 1))
+            values = [np.tanh(weighted_sum(values, row[1:], row[0])) for row in rows]
+        return values
+
+    forest, domain = Forest.from_trees([Leaf([1.0])], 2), Domain.unbounded(["a", "b"])
+    model = Model(domain, Program.select(2), forest, Program.trace(network, 3), ["y", "z"])
+    X = rng.normal(size=(100, 2))
+    np.testing.assert_array_equal(build(model).predict(X, 2)[0], model.predict(X))
 
 
 def test_points_outside_get_nan_and_the_number_of_their_range(build):

@@ -39,6 +39,7 @@ _EXPRESSIONS = {
     Op.LESS: "{0} < {1} ? 1.0 : 0.0",
     Op.LESS_EQUAL: "{0} <= {1} ? 1.0 : 0.0",
     Op.WHERE: "{0} != 0.0 ? {1} : {2}",
+    Op.POSITIVE: "{0}",
     Op.NEGATIVE: "-{0}",
     Op.ABSOLUTE: "fabs({0})",
     Op.COPYSIGN: "copysign({0}, {1})",
@@ -105,13 +106,27 @@ def _lines(items: Iterator[str], per_line: int) -> Iterator[str]:
 
 def function(program: Program, name: str) -> str:
     """`static void name(const double *in, double *out)`, step for step as the interpreter runs."""
+    steps = program.steps.tolist()
+    # Weighted sums over the same registers make one layer, which is computed at the first of them.
+    layers: dict[tuple[int, int], list[int]] = {}
+    for code, first, count, offset in steps:
+        if code == Op.WEIGHTED_SUM:
+            layers.setdefault((first, count), []).append(offset)
+
     registers = [f"in[{i}]" for i in range(program.n_inputs)]
     body = ["(void)in;"]
-    for code, *operands in program.steps.tolist():
+    for code, *operands in steps:
         op = Op(code)
         if op == Op.CONSTANT:
             constant = program.constants[operands[0]]
             value = f"{number(constant)} /* {constant:.15g} */"
+        elif op == Op.WEIGHTED_SUM:
+            first, count, offset = operands
+            layer, offsets = f"layer_{first}_{count}", layers[first, count]
+            if offset == offsets[0]:
+                weights = program.constants[np.add.outer(np.arange(count + 1), offsets)]
+                body += _layer(layer, weights, registers[first : first + count])
+            value = f"{layer}[{offsets.index(offset)}]"
         else:
             # The other steps are functions of one argument, spelt as in NumPy but for "arc".
             pattern = _EXPRESSIONS.get(op, op.name.lower().replace("arc", "a") + "({0})")
@@ -121,3 +136,18 @@ def function(program: Program, name: str) -> str:
     body += [f"out[{i}] = {registers[r]};" for i, r in enumerate(program.results.tolist())]
     lines = "".join(f"    {line}\n" for line in body)
     return f"static void {name}(const double *in, double *out)\n{{\n{lines}}}"
+
+
+def _layer(name: str, weights: np.ndarray[Any, Any], values: list[str]) -> list[str]:
+    """name[i] = weights[0, i] + Σ_j weights[1 + j, i] · values[j], with all i side by side."""
+    n, w = weights.shape[1], f"{name}_weights"
+    return [
+        *table(weights, w, "double").splitlines(),
+        f"const double {name}_in[] = {{{', '.join(values)}}};",
+        f"double {name}[{n}];",
+        f"for (int i = 0; i < {n}; i++)",
+        f"    {name}[i] = {w}[i];",
+        f"for (int j = 0; j < {len(values)}; j++)",
+        f"    for (int i = 0; i < {n}; i++)",
+        f"        {name}[i] += {w}[(j + 1) * {n} + i] * {name}_in[j];",
+    ]
