@@ -23,7 +23,6 @@ SAMPLES = [
 
 def run(bench: Bench) -> None:
     warnings.simplefilter("ignore", tl.TreelevelWarning)
-    tl.read_events(bench.data / "lhe/pr180.lhe")  # compiles or loads the parser
     bench.run_parts(lhe, large, parallel, columns)
 
 
@@ -35,6 +34,8 @@ def with_pylhe(path: Path) -> int:
 
 
 def compare(bench: Bench, what: str, path: Path, repeats: int) -> None:
+    small = bench.data / "lhe/pr180.lhe"
+    tl.read_events(small), with_pylhe(small)  # imports, and the compiled parser
     ours, sample = measure(lambda: tl.read_events(path, n_jobs=1), repeats)
     theirs, count = measure(lambda: with_pylhe(path), repeats)
     bench.compare(what, 1e6 * ours / len(sample), {"pylhe": 1e6 * theirs / count}, "µs/event")
@@ -50,27 +51,28 @@ def repeated(source: Path, times: int, target: Path) -> Path:
 
 def lhe(bench: Bench) -> None:
     for name in SAMPLES[: 1 if bench.quick else None]:
-        compare(bench, name, bench.data / name, repeats=2)
+        compare(bench, name, bench.data / name, repeats=3)
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder) / "zh.lhe"
         plain.write_bytes(gzip.decompress((bench.data / SAMPLES[0]).read_bytes()))
-        compare(bench, "zh_smeft_a, not compressed", plain, repeats=2)
+        compare(bench, "zh_smeft_a, not compressed", plain, repeats=3)
 
 
 def large(bench: Bench) -> None:
     times = 2 if bench.quick else 10
     with tempfile.TemporaryDirectory() as folder:
         path = repeated(bench.data / SAMPLES[0], times, Path(folder) / "zh.lhe.gz")
-        compare(bench, f"zh_smeft_a {times} times over", path, repeats=1)
         for what, file in [("once", bench.data / SAMPLES[0]), (f"{times} times over", path)]:
             usage = run_process([sys.executable, "-m", "treelevel", "eft", "inspect", file])
             bench.value(f"eft inspect, {what}: CPU time", usage.cpu_seconds, "s")
             bench.value(f"eft inspect, {what}: peak memory", usage.peak_mb, "MB")
+        compare(bench, f"zh_smeft_a {times} times over", path, repeats=1)
 
 
 def parallel(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
         count = 4 if bench.quick else 100
+        tl.read_events(bench.data / SAMPLES[0])
         paths = [shutil.copy(bench.data / SAMPLES[0], f"{folder}/{i}.lhe.gz") for i in range(count)]
         one, two = (
             measure(lambda n=n: len(tl.read_events(paths, n_jobs=n)), clock=time.perf_counter)[0]

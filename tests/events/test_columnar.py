@@ -231,7 +231,7 @@ def test_bad_tables(frame, write, tmp_path):
         (frame[["pt_1"]], "no column of weights"),
         (frame.assign(weight="x"), "column 'weight' does not hold numbers"),
         (write("a.csv", "x,weight\n1,1\nabc,1\n"), r"a\.csv, line 3"),
-        (write("a.root", cut["root"]), r"a\.root: cannot be read"),
+        (write("a.root", cut["root"]), r"a\.root.*: cannot be read"),
         (write("a.parquet", cut["parquet"]), r"a\.parquet: cannot be read"),
         (tmp_path / "none.root", "no such file"),
         (np.ones((3, 3)), "no table of events"),

@@ -10,6 +10,7 @@ import treelevel as tl
 from treelevel.events import expressions
 from treelevel.events.objects import Objects
 from treelevel.events.reading import event_features
+from treelevel.events.stamps import definitions_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:no event of the")
 
@@ -191,6 +192,16 @@ def test_default_names_serve_in_any_expression(zh, zh_file, zh_sample, write):
     np.testing.assert_allclose(sample.features, expected, rtol=1e-6)
     with pytest.warns(tl.TreelevelWarning, match="no event of .*a.lhe has pt_l1"):
         event_features(write("a.lhe", transformed(zh, as_vbf)), zh_sample.feature_definitions)
+
+
+def test_definitions_travel_only_with_unchanged_features(zh_sample):
+    frame, ids = zh_sample.features, zh_sample.event_ids
+    rows = np.arange(300)[::-3]
+    subset = frame.iloc[rows][["phi_l", "m_all"]].astype("f4")
+    assert definitions_of(subset, ids[rows]) == zh_sample.feature_definitions
+    for changed in (frame / 100, frame.assign(phi_l=frame["phi_l"].abs()), frame.assign(new=1)):
+        with pytest.warns(tl.TreelevelWarning, match="is not as it was read"):
+            assert definitions_of(changed, ids) is None
 
 
 def test_smearing(zh, zh_all, write):

@@ -86,7 +86,7 @@ class ColumnarEvents(Source):
             note = "the cross section is the mean weight, as if no event had been dropped"
             return Normalization(1 / totals.events, totals.events, notes=[note])
         note = "a file's cross section in pb is the sum of its weights"
-        return Normalization(1.0, totals.events, notes=[note])
+        return Normalization(1.0, totals.events, may_be_part=True, notes=[note])
 
     def _weights(self, first: int, branches: Branches) -> StoredWeights:
         columns, ones = self._columns, np.ones(branches.n_events)

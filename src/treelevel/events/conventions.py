@@ -25,7 +25,7 @@ RELATIVE_WEIGHTS = "LHEReweightingWeight"
 _XWGTUP = "LHEWeight_originalXWGTUP"
 # Nominal weights as generators give them, whose mean is the cross section, and as analysts do.
 GENERATOR_WEIGHTS = ("genWeight", _XWGTUP, "Event_Weight", "eventinfo_weight", "XWGTUP")
-_ANALYSIS_WEIGHTS = ("weight", "weights", "w", "event_weight", "nominal_weight", "weight_nominal")
+_ANALYSIS_WEIGHTS = ("weight", "weights", "w", "event_weight", "eventweight", "weight_nominal")
 _SUSPECT = re.compile(r"(weights?|wgt|eft)[\W_]+c|w_c[A-Z]", re.IGNORECASE)
 _UNNAMED_WEIGHTS = (RELATIVE_WEIGHTS, "Rwgt_Weight", "Weight_Weight", "weights", "rwgt")
 

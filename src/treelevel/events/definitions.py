@@ -94,7 +94,7 @@ class Definitions:
         if not content.collections({}):
             columns = [] if self.features else content.plain_columns()
             result = replace(self, features=self.features or {n: _column(n) for n in columns})
-        elif not self.shorthands:
+        elif not self.n_identifying:  # a model's definitions are complete
             objects, features = _defaults(Scope(content, replace(self, objects={}, features={})))
             result = replace(self, shorthands=objects | features, from_collections=True)
             if not self.features:

@@ -95,8 +95,7 @@ def from_reconstruction(group: Callable[[str], Objects | None], n_events: int) -
         "leptons": leptons,
         "jets": partial(apart_from_leptons, "Jet"),
         "photons": partial(apart_from_leptons, "Photon"),
-        "higgs": partial(stored, "Higgs"),
-        "visible": lambda: join([leptons(), apart_from_leptons("Jet"), stored("Higgs")]).total(),
+        "visible": lambda: join([leptons(), apart_from_leptons("Jet")]).total(),
         "met": lambda: stored("MET", "MissingET", "PuppiMET").slots(0),
     }
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from isal import igzip, isal_zlib
 
@@ -22,7 +23,7 @@ MAX_WEIGHTS = 20_000
 MAX_EXPANSION = 200
 _EXPANSION_ALLOWANCE = 128 * 2**20
 
-_DAMAGE = (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile)
+_DAMAGE: tuple[Any, ...] = (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _WEIGHT_TAG = re.compile(r"<(/?weightgroup|weightinfo|weight)(?=[\s>/])([^<>]*)>([^<]*)", re.I)
 _ATTRIBUTE = re.compile(r"""\b(\w{1,40})\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"'/]+))""")

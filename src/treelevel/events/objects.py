@@ -6,6 +6,7 @@ gives NaN in whatever is computed from it, which the trees treat as a missing va
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -80,7 +81,7 @@ class Objects:
 
     def total(self) -> "Objects":
         """The sum over a collection; zero where it is empty."""
-        return Objects(sum(np.where(self.present, self.p4, 0).transpose(2, 0, 1)))
+        return Objects(reduce(np.add, np.where(self.present, self.p4, 0).transpose(2, 0, 1)))
 
 
 def join(parts: Sequence[Objects]) -> Objects:

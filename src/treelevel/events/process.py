@@ -108,7 +108,10 @@ class ProcessFiles:
                 [],
             )
         elif len(found) > 1 and convention != "total":
-            notes.append(f"the cross section is the average over {len(found)} files")
+            note = f"the cross section is the average over {len(found)} files"
+            if not convention and found[0].may_be_part:
+                note = Problem(f"{note}; state the normalization 'sum', or 'total' to add them")
+            notes.append(note)
         return [scale * (self.options.k_factor or 1.0) for scale in scales], notes
 
     def assemble(self, by_file: Sequence[list[Piece]]) -> tuple[Sample, dict[str, np.ndarray]]:

@@ -40,7 +40,7 @@ class RootStore(Store):
     @contextmanager
     def open(self, start: int, stop: int) -> Iterator[Reader]:
         def read(name: str) -> Column:
-            with unreadable(self.name, "ROOT"):
+            with unreadable(f"{self.name}, branch {name}", "ROOT"):
                 array = events[self._keys[name]].array(entry_start=start, entry_stop=stop)
                 while array.fields:
                     array = array[array.fields[0]]

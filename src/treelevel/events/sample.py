@@ -10,12 +10,11 @@ import pandas as pd
 from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events.identity import hash_rows
+from treelevel.events.stamps import stamp
 from treelevel.events.weights import PolynomialWeights
 from treelevel.polynomial import Term
 
 DEFAULT_CHANNEL = "all"
-# The key under which `Sample.features.attrs` carries the feature definitions to an estimator.
-DEFINITIONS_KEY = "feature_definitions"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +84,7 @@ class Sample:
                 f"but {len(self.weights)} weights"
             )
         if self.feature_definitions is not None:
-            self.features.attrs[DEFINITIONS_KEY] = self.feature_definitions
+            stamp(self.features, self.feature_definitions, self.weights.event_ids)
 
     @property
     def event_ids(self) -> np.ndarray:

@@ -102,11 +102,13 @@ class Normalization:
         to_pb: the factor that makes them sum to it.
         generated: the number of events generated, which is the file's share among several.
         skimmed: the sum of weights before the file was skimmed, over the sum that is left.
+        may_be_part: whether it could instead be one part of a table, with a part of the sum.
     """
 
     to_pb: float
     generated: float
     skimmed: float = 1.0
+    may_be_part: bool = False
     notes: Sequence[str] = ()
 
 

@@ -64,7 +64,9 @@ def unreadable(name: str, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"{name}: cannot be read as {kind}; is it truncated? ({cause})") from error
+        raise InputError(
+            f"{name}: cannot be read as {kind}, and may be truncated: {cause}"
+        ) from error
 
 
 class TextStore(Store):
