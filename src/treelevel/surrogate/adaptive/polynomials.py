@@ -112,7 +112,8 @@ def fit_polynomials(
 
     coefficients = solve(size)
     coefficients[0] += offset
-    residuals, leverage = left_out(size) / weights[:, None], leverages[:, size - 1]
+    # A view would keep the whole matrix alive in every leaf.
+    residuals, leverage = left_out(size) / weights[:, None], leverages[:, size - 1].copy()
     noise = sigma
     if sigma.max() > 0.01 * np.median(np.abs(residuals)):
         noise = _residual_noise(q[:, :size], sigma * weights) / (weights * (1 - leverage))
