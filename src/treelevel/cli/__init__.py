@@ -13,7 +13,13 @@ from treelevel.errors import InputError, MissingExtraError
 
 # group: {module: its commands}
 _COMMANDS = {
-    "": {"demo": ["demo"], "predict": ["predict"], "export": ["export"], "generate": ["generate"]},
+    "": {
+        "demo": ["demo"],
+        "info": ["info"],
+        "predict": ["predict"],
+        "export": ["export"],
+        "generate": ["generate"],
+    },
     "amp": {"amp_fit": ["fit", "validate"], "amp_train": ["train"], "amp_paper": ["paper"]},
     "eft": {"eft_inspect": ["inspect"], "eft_train": ["train"], "eft_limits": ["limits"]},
 }

@@ -94,7 +94,7 @@ def _ratios(
     if not inputs and (definitions or is_event_file(file)):
         frame = event_features(file, definitions or names, tree=tree, n_jobs=estimator.n_jobs)
         X = frame[list(names)].to_numpy()
-        if len(frame.columns) > len(names):
+        if "selected" in frame and "selected" not in names:
             selected["selected"] = frame["selected"].to_numpy()
     else:
         table = read_table(file)
