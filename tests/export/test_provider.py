@@ -12,7 +12,7 @@ import treelevel as tl
 from treelevel.amplitudes.catalogue import ggzz_process, load_process
 from treelevel.amplitudes.phase_space import PhaseSpace
 from treelevel.amplitudes.process import Process
-from treelevel.errors import InputError
+from treelevel.errors import InputError, TreelevelWarning
 from treelevel.export import export_c
 from treelevel.model import Model, Program
 from treelevel.trees.forest import Forest, Leaf
@@ -384,6 +384,10 @@ def test_the_contract_program_under_the_sanitizers(tmp_path, need_program):
 )
 def test_models_that_make_no_channel(tmp_path, changes, message):
     models = {f"m{i}": formula(replace(ZH, **c), gluon_fusion) for i, c in enumerate(changes)}
+    if len(models) == 1:
+        with pytest.warns(TreelevelWarning, match=message):
+            assert not export_c(models, tmp_path, name="olp").channels
+        return
     with pytest.raises(InputError, match=message):
         export_c(models, tmp_path, name="olp")
     assert not list(tmp_path.iterdir())

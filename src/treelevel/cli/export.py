@@ -63,5 +63,5 @@ def export(
     for label, types in library.channels.items():
         print(f"BLHA2 and OpenLoops: {label} ({', '.join(types)})")
     if not library.channels and any(hasattr(model, "process_") for model in loaded.values()):
-        print("No generator interface: the model does not say what its values are (--process).")
+        print("No generator interface: that needs a model of |M|² that knows its process.")
     print(f"Build with: make -C {output}")

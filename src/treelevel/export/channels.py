@@ -171,7 +171,6 @@ class Channel:
         sizes = [source.n_results for source in self.sources]
         return list(accumulate(sizes, initial=3 + len(self.couplings)))
 
-    @cached_property
     def program(self) -> Program:
         """From √ŝ, α_s, μ_R, the couplings and the models' results to the Born and its accuracy,
         then, for a virtual correction, its Laurent series and the accuracy of both."""
@@ -212,6 +211,7 @@ class Provider:
             particles = (*sorted(source.process.initial), *sorted(source.process.final))
             groups.setdefault(particles, []).append(source)
         self.channels = [Channel(group) for group in groups.values()]
+        self.programs = [channel.program() for channel in self.channels]
         known = {key for channel in self.channels for key in channel.parameters}
         self.parameters = sorted(known.union(keys.ESSENTIAL))
         # What any model records is checked, even if it is a lepton's mass.

@@ -1,6 +1,7 @@
 """Write the sources of a library."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,7 +14,7 @@ import numpy as np
 import treelevel
 from treelevel.amplitudes.catalogue import load_process
 from treelevel.amplitudes.process import Process
-from treelevel.errors import InputError
+from treelevel.errors import InputError, TreelevelWarning
 from treelevel.export import c_text
 from treelevel.export.channels import Provider, Source
 from treelevel.export.forest_tables import ForestTables
@@ -62,8 +63,15 @@ def export_c(
         estimators = {name: model}
     _check_names(name, list(estimators))
     models = {key: _model_of(estimator) for key, estimator in estimators.items()}
-    sources = _sources(estimators, process)
-    provider = Provider(sources, ignore) if sources else None
+    try:
+        sources = _sources(estimators, process)
+        provider = Provider(sources, ignore) if sources else None
+    except InputError as error:
+        if len(models) > 1 or process is not None:
+            raise
+        # Any model can be a plain function, and nothing here has asked for more.
+        warnings.warn(f"no generator interface: {error}", TreelevelWarning, stacklevel=2)
+        provider = None
 
     texts = {}
     for key, item in models.items():
