@@ -65,7 +65,8 @@ def find_weights(
     if any(name.lower().startswith(TERM_PREFIX) for name in store.names):
         return _term_columns(found, store.names)
     offset = 0
-    if array := next((name for name in _UNNAMED_WEIGHTS if first.width(name) > 1), ""):
+    fewest = 1 if options.card else 2  # without a card, one entry is a placeholder
+    if array := next((name for name in _UNNAMED_WEIGHTS if first.width(name) >= fewest), ""):
         table = {array: first.width(array)}
         # Delphes copies its weights from HepMC, where the nominal one can come first.
         tags = points.positional_tags(table[array], array == "Weight_Weight", given, array, options)

@@ -84,7 +84,9 @@ class Solver:
         if not self.columns:
             return nominal, np.empty((len(nominal), 0)), 0.0
         values = eft if self.recentring is None else eft @ self.recentring
-        return values[:, self.columns[0]].astype(np.float64), values.take(self.columns[1:], 1), 0.0
+        if list(self.columns) != list(range(values.shape[1])):
+            values = values.take(self.columns, axis=1)
+        return values[:, 0].astype(np.float64), values[:, 1:], 0.0
 
 
 def make_solver(

@@ -22,10 +22,10 @@ from treelevel.events.theory import with_theory_systematics
 from treelevel.executors import open_executor
 from treelevel.files import PathLike
 from treelevel.progress import progress
-from treelevel.threads import resolve_jobs
+from treelevel.threads import resolve_jobs, thread_map
 
-# Below this many bytes of input, starting processes takes longer than reading.
-_WORTH_PROCESSES = 100 * 2**20
+# Threads start at once but share the interpreter. Processes win above this many bytes of input.
+_WORTH_PROCESSES = 500 * 2**20
 
 StoredDefinitions = Mapping[str, Any] | Sequence[str] | None
 
@@ -44,7 +44,7 @@ def read_events(
         files: an LHE, ROOT, Parquet or CSV file, a data frame, an awkward array, or a list of
             those. Several files are averaged, and files of different processes are refused.
         definitions: the `feature_definitions` of a model or sample, to get the same features.
-        n_jobs: local processes for large inputs; by default all CPUs.
+        n_jobs: local threads, or processes for large inputs; by default all CPUs.
         executor: a `concurrent.futures` executor, or a Dask client or address, to read on.
         **options: the fields of `ReadOptions`, such as `order`, `card`, `features`, `selection`.
     """
@@ -98,7 +98,7 @@ def run_plans(
     small = sum(plan.source.size for plan in plans) < _WORTH_PROCESSES
     with progress("Reading", unit="events") as bar:
         if executor is None and (workers == 1 or small):
-            results = [work(plans[index], span, bar.update) for index, span in tasks]
+            results = thread_map(lambda t: work(plans[t[0]], t[1], bar.update), tasks, workers)
         else:
             with open_executor(executor, workers) as pool:
                 futures = [pool.submit(work, plans[index], span) for index, span in tasks]
