@@ -62,6 +62,18 @@ class Warp:
         return " ".join(filter(None, [rising, falling])).replace("- -", "+ ") or name
 
 
+def first_warp(values: Floats) -> Warp:
+    """The logarithm if it spreads the values more evenly, else no warp."""
+    if values.min() <= 0 or values.max() < 10 * values.min():
+        return Warp()
+    ordered = np.sort(values)
+    even = np.linspace(0, 1, len(ordered))
+    plain, logged = (
+        np.abs((v - v[0]) / np.ptp(v) - even).mean() for v in (ordered, np.log(ordered))
+    )
+    return Warp(Pole(0.0, float(ordered[0]) / 30)) if logged < plain else Warp()
+
+
 def pole_candidates(values: Floats, sign: int) -> list[Pole | None]:
     """Poles below (sign 1) or above (−1) the values: none, a ladder, a round edge and zero."""
     values = sign * values

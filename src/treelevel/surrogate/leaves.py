@@ -173,7 +173,10 @@ def _error_polynomial(fit: Polynomial, at_rows: Floats, probes: _Probes) -> Part
 
 def join_parts(box: Floats, parts: Sequence[Part]) -> Leaf:
     """One leaf from each output's own terms. In sorted order they are quickest to evaluate."""
-    terms, places = np.unique(np.vstack([p.terms for p in parts]), axis=0, return_inverse=True)
+    terms = np.vstack([part.terms for part in parts])
+    words = terms.astype(np.uint8).view(f"V{terms.shape[1]}")[:, 0]
+    _, first, places = np.unique(words, return_index=True, return_inverse=True)
+    terms = terms[first]
     outputs = np.repeat(np.arange(len(parts)), [len(part.terms) for part in parts])
     coefficients = np.zeros((len(terms), len(parts)))
     np.add.at(coefficients, (places, outputs), np.concatenate([p.coefficients for p in parts]))

@@ -4,32 +4,57 @@ Each layer adds s(A h) · (B h)/2 to its input h, with s(a) = a/√(1 + a²). It
 (Vyas et al., arXiv:2409.11321): Adam in the eigenbasis of each layer's gradient covariance.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treelevel.model.program import weighted_sum
+from treelevel.surrogate.validation import Floats
+
 Singles = NDArray[np.float32]
 
 _MOMENTUM, _MEMORY, _WEIGHT_DECAY = 0.98, 0.99, 0.01
-_WARM_UP, _EIGENBASIS_EVERY = 100, 20
+_BATCH, _WARM_UP, _EIGENBASIS_EVERY = 512, 100, 20
 # Errors above this, in standard deviations of the target, count in proportion and not squared.
-_KNEE = 0.003
+_KNEE = 0.001
+
+
+class _Units(NamedTuple):
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, columns: Floats) -> Self:
+        varies = np.ptp(columns, axis=0) > 0
+        return cls(columns.mean(axis=0), np.where(varies, columns.std(axis=0), 1.0))
+
+    def standard(self, columns: Floats) -> Singles:
+        return ((columns - self.centre) / self.scale).astype(np.float32)
 
 
 class Network:
-    """Each layer is a matrix whose last column is the bias. Points are columns."""
+    """An untrained network in the units of these inputs and targets, with layers of one width.
 
-    def __init__(self, sizes: Sequence[int], rng: np.random.Generator) -> None:
-        self.rng = rng
-        rows = [*(2 * size for size in sizes[1:-1]), sizes[-1]]
-        self.layers = [
+    Each layer is a matrix whose last column is the bias. Inside, points are columns.
+    """
+
+    def __init__(
+        self, inputs: Floats, targets: Floats, widths: Sequence[int], rng: np.random.Generator
+    ) -> None:
+        self.rng, self.inputs, self.targets = rng, _Units.of(inputs), _Units.of(targets)
+        rows = [*(2 * width for width in widths), targets.shape[1]]
+        layers = [
             np.hstack([rng.normal(0, np.sqrt(0.7 / n), (m, n)), rng.normal(0, 0.3, (m, 1))])
-            for m, n in zip(rows, sizes, strict=False)
+            for m, n in zip(rows, [inputs.shape[1], *widths], strict=True)
         ]
-        self.layers[-1] *= 0.1
-        self.layers = [layer.astype(np.float32) for layer in self.layers]
+        layers[-1] *= 0.1
+        self.layers = [layer.astype(np.float32) for layer in layers]
+
+    def predict(self, inputs: Floats) -> Floats:
+        outputs = self.forward(self.inputs.standard(inputs).T)
+        return outputs.T * self.targets.scale + self.targets.centre
 
     def forward(self, h: Singles, tape: list[tuple[Singles, Singles]] | None = None) -> Singles:
         """The outputs. `tape` collects each layer's input and derivatives for `gradients`."""
@@ -59,42 +84,38 @@ class Network:
                 slope = slope + self.layers[depth][:, :-1].T @ inner
         return gradients[::-1]
 
-    def trace(self, h: Sequence[Any]) -> list[Any]:
-        """`forward` for one symbol per input."""
+    def trace(self, inputs: Sequence[Any]) -> list[Any]:
+        """`predict` for one symbol per input."""
+        h = [
+            (x - centre) * (1 / scale)
+            for x, centre, scale in zip(inputs, *self.inputs, strict=True)
+        ]
         for depth, layer in enumerate(self.layers[:-1]):
             half = len(layer) // 2
-            gates = [_weighted_sum(h, row[:-1], row[-1]) for row in layer[:half]]
-            values = [_weighted_sum(h, row[:-1], row[-1]) for row in 0.5 * layer[half:]]
+            gates = [weighted_sum(h, row[:-1], row[-1]) for row in layer[:half]]
+            values = [weighted_sum(h, row[:-1], row[-1]) for row in 0.5 * layer[half:]]
             added = [a / np.sqrt(1 + a * a) * b for a, b in zip(gates, values, strict=True)]
             h = [a + b for a, b in zip(added, h, strict=True)] if depth else added
-        return [_weighted_sum(h, row[:-1], row[-1]) for row in self.layers[-1]]
+        last = zip(self.layers[-1], *self.targets, strict=True)
+        return [weighted_sum(h, row[:-1], row[-1]) * scale + centre for row, centre, scale in last]
 
     def train(
-        self,
-        rows: tuple[Singles, Singles, Singles],
-        steps: int,
-        rate: float,
-        after_step: Callable[[int], None],
-    ) -> None:
-        """Fit rows of (inputs, targets, their errors), at a rate that falls linearly to zero."""
-        inputs, targets, sigma = rows
-        batch = min(512, len(inputs))
-        knees = np.hypot(_KNEE, 2 * sigma)
+        self, inputs: Floats, targets: Floats, sigma: Floats, steps: int, rate: float
+    ) -> Iterator[int]:
+        """Yield each step once it is made. The rate falls linearly to zero."""
+        x, z = self.inputs.standard(inputs), self.targets.standard(targets)
+        knees = np.hypot(_KNEE, 2 * sigma / self.targets.scale).astype(np.float32)
         optimisers = [_Soap(layer) for layer in self.layers]
         for step in range(steps):
-            chosen = self.rng.integers(len(inputs), size=batch)
+            rows = self.rng.integers(len(x), size=min(_BATCH, len(x)))
             tape: list[tuple[Singles, Singles]] = []
-            errors = self.forward(inputs[chosen].T, tape) - targets[chosen].T
-            knee = knees[chosen].T
+            knee = knees[rows].T
+            errors = self.forward(x[rows].T, tape) - z[rows].T
             slope = errors / np.sqrt(errors * errors + knee * knee) * (_KNEE / knee)
             size = rate * min((step + 1) / _WARM_UP, 1 - step / steps)
             for optimiser, gradient in zip(optimisers, self.gradients(tape, slope), strict=True):
                 optimiser.update(gradient, size, step)
-            after_step(step)
-
-
-def _weighted_sum(values: Sequence[Any], weights: Singles, bias: float) -> Any:
-    return sum((float(w) * v for w, v in zip(weights, values, strict=True)), float(bias))
+            yield step
 
 
 class _Soap:

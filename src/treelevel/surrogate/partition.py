@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from treelevel.progress import progress
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.leaves import FittedCell, leaf_box, max_terms, unit_box
-from treelevel.surrogate.regression import Values, fit_polynomial
+from treelevel.surrogate.regression import Polynomial, Values, fit_polynomial
 from treelevel.surrogate.splits import ranked_cuts
 from treelevel.surrogate.targets import Target
 from treelevel.surrogate.terms import Prior
@@ -23,7 +23,10 @@ Guess = tuple[Prior, float]
 # Rows × terms of the largest single fit, which bounds the memory.
 _LARGEST_FIT = 20_000_000
 # The log likelihood that a split must gain, so that chance alone rarely splits a cell.
-_SPLIT_COST = 4.0
+_SPLIT_COST = 6.0
+# A branch is given up after this many splits in a row that gained nothing.
+_PATIENCE = 2
+_SMALL = 200_000_000
 _MAX_DEPTH = 60
 _PROBES = 600
 
@@ -85,9 +88,11 @@ class Partition:
         n, n_axes = self.u.shape
         self.noisy = any(output.sigma is not None for output in self.values)
         self.terms = max_terms(n_axes)
-        self.least_rows = LEAST + 7 * n_axes
+        self.least_rows = 12 + 7 * n_axes
+        # A small table is worth a closer look at each cut.
+        self.trials = 3 if n * self.terms**2 < _SMALL else 1
         self.largest = _LARGEST_FIT // self.terms
-        self.sample = min(max(8 * self.terms, n // 200, SAMPLE), self.largest)
+        self.sample = min(max(8 * self.terms, n // 200, 600), self.largest)
 
     def grow(self, bounds: Floats, cusps: Sequence[tuple[int, float]]) -> Cell:
         """Split level by level until each cell meets the tolerance or stops gaining; then prune."""
@@ -114,12 +119,14 @@ class Partition:
         ]
         cell.guesses = [(fit.prior, 0.3 * fit.tau) for fit in fits]
         cell.loss, cell.sampled = sum(fit.loss for fit in fits), count < len(cell.rows)
-        cell.settled = all(
-            np.sqrt(np.mean(fit.errors**2))
-            <= self.tolerance * target.size(output.z) + 3e-15 * abs(output.z).max()
-            for fit, target, output in zip(fits, self.targets, values, strict=True)
-        )
+        cell.settled = all(map(self._meets_tolerance, fits, self.targets, values))
         return FittedCell(box, rows, t, values, fits)
+
+    def _meets_tolerance(self, fit: Polynomial, target: Target, values: Values) -> bool:
+        unit = values.unit()
+        allowed = self.tolerance * np.mean(np.abs(target.sensitivity(values.z)) / unit)
+        rounding = 3e-15 * np.abs(values.z).max()
+        return bool(np.sqrt(np.mean((fit.errors / unit) ** 2)) <= allowed + rounding)
 
     def _assess(self, cell: Cell) -> None:
         """Fit the cell and, unless that meets the tolerance, list the cuts to try."""
@@ -138,10 +145,10 @@ class Partition:
             if min(left, len(cell.rows) - left) >= self.least_rows // 2:
                 cell.cut, cell.children = (axis, position), self._halves(cell, axis, position)
                 return
-        if not cell.cuts or cell.failures >= PATIENCE:
+        if not cell.cuts or cell.failures >= _PATIENCE:
             return
         trials = []
-        for axis, position in cell.cuts[:TRIALS]:
+        for axis, position in cell.cuts[: self.trials]:
             along = self.u[cell.rows, axis]
             below = along[along <= position].max()
             # A grid is cut at a line of nodes, which both sides then fit.
@@ -205,6 +212,3 @@ def _sides(u: Floats, rows: Rows, axis: int, position: float) -> tuple[Rows, Row
 
 def _mean_loss(cells: Sequence[Cell]) -> float:
     return float(np.average([c.loss for c in cells], weights=[len(c.rows) for c in cells]))
-
-
-SAMPLE, PATIENCE, TRIALS, LEAST = 600, 2, 1, 12

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treelevel.surrogate.coordinates import Coordinates, Warp, Warps, axes_at, pole_candidates
+from treelevel.surrogate.coordinates import Coordinates, Warps, axes_at, first_warp, pole_candidates
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.leaves import max_terms, unit_box
 from treelevel.surrogate.regression import Polynomial, fit_polynomial
@@ -75,7 +75,7 @@ class Pilot:
 
     def warps(self) -> Warps:
         """The best warp of each input, found one edge at a time."""
-        warps = Warps([Warp()] * self.data.X.shape[1])
+        warps = Warps([first_warp(column) for column in self.data.X[:_ROWS].T])
         targets = self.targets(warps)
         targets = targets[:: -(-len(targets) // _OUTPUTS)]
         for axis in range(len(warps.warps)):

@@ -21,20 +21,33 @@ from treelevel.trees.forest import MAX_DEGREE
 _DEGREES_OF_FREEDOM = 5
 # Added to the diagonal in proportion, so that Cholesky's method survives rounding.
 _JITTER = 2e-14
+# A noisy row that is further off than this many standard deviations loses weight.
+_OUTLIER = 3.5
 _ROUNDING = 2e-16
+_SMALLEST_UNIT = 1e-4
 _TINY = 1e-140
 
 
 class Values(NamedTuple):
-    """One output as a learner sees it. `logarithmic` says that z is the logarithm of the value."""
+    """One output as a learner sees it. `logarithmic` says that z is the logarithm of the value.
+
+    With `size`, the part τ of each row's error is taken to be in proportion to it.
+    """
 
     z: Floats
     sigma: Floats | None
     logarithmic: bool
+    size: Floats | None = None
 
     def take(self, rows: NDArray[Any]) -> Self:
-        sigma = None if self.sigma is None else self.sigma[rows]
-        return type(self)(self.z[rows], sigma, self.logarithmic)
+        sigma, size = (None if part is None else part[rows] for part in (self.sigma, self.size))
+        return type(self)(self.z[rows], sigma, self.logarithmic, size)
+
+    def unit(self) -> Floats:
+        """The factor on τ for each row, in a range that the normal equations can bear."""
+        if self.size is None or not self.size.any():
+            return np.ones_like(self.z)
+        return np.maximum(self.size / self.size.max(), _SMALLEST_UNIT)
 
     def linearised(self, fitted: Floats) -> tuple[Floats, Floats]:
         """z and σ² for the next Gauss–Newton step from the values `fitted`.
@@ -59,8 +72,11 @@ class Polynomial:
     coefficients: Floats
     factor: Floats
     tau: float
-    # For each row: its residual, its error when it is left out, and the variances of that error
-    # that come from the table and from the model.
+    # τ times the smallest unit.
+    least_error: float
+    # For each row: σ² + τ², its residual, its error when it is left out, and the variances of
+    # that error that come from the table and from the model.
+    noise: Floats
     residuals: Floats
     errors: Floats
     table_variance: Floats
@@ -74,7 +90,7 @@ class Polynomial:
     def at(self, t: Floats) -> tuple[Floats, Floats]:
         """The value and its standard deviation at the points t of [−1, 1]^d."""
         phi = basis(t, self.prior.terms)
-        variance = np.square(self.factor @ phi).sum(axis=0) + self.tau**2
+        variance = np.square(self.factor @ phi).sum(axis=0) + self.least_error**2
         return self.coefficients @ phi, np.sqrt(variance)
 
 
@@ -95,14 +111,16 @@ def fit_polynomial(
 ) -> Polynomial:
     """Fit at the points t of [−1, 1]^d, from a guess of (prior, τ) or from nothing."""
     n, n_axes = t.shape
-    count = min(max_terms, max(int(0.7 * n), n_axes + 1))
+    # Exact rows must outnumber the terms to determine τ. Noisy ones bring their own errors.
+    count = min(max_terms, max(int((0.7 if values.sigma is None else 1.5) * n), n_axes + 1))
     highest = highest_degrees(t)
     if start is not None:
         return _fit(t, values, *start, count, highest)
     spread = float(values.z.std()) + _TINY
     prior, tau = Prior.initial(n_axes, spread**2), 1e-3 * spread
     # The first rounds learn which axes matter, from few terms.
-    for size in (max(count // 4, min(count, 3 * n_axes + 1)), count, count):
+    few = max(count // 4, min(count, 3 * n_axes + 1))
+    for size in [few] * (1 + n_axes // 3) + [count] * (2 + n_axes // 4):
         fit = _fit(t, values, prior, tau, size, highest)
         prior, tau = fit.prior, 0.1 * fit.tau
     return fit
@@ -114,25 +132,24 @@ def _fit(
     n = len(t)
     least_tau = _ROUNDING * float(np.abs(values.z).max()) + _TINY
     tau = max(tau, least_tau)
-    z, table_variance = values.linearised(values.z)
-    prior = prior.with_best_terms(count, highest, 1e-4 / np.sum(1 / (table_variance + tau**2)))
+    (z, table_variance), unit = values.linearised(values.z), values.unit()
+    noise = table_variance + (tau * unit) ** 2
+    prior = prior.with_best_terms(count, highest, 1e-4 / np.sum(1 / noise))
     phi, design, theta = basis(t, prior.terms), features(prior.terms), prior.theta
     offset = float(np.median(z))
     widest = 2 * np.log(30 * (np.ptp(z) + np.sqrt(table_variance.min())) + least_tau)
     exact = values.sigma is None
-    gram = phi @ phi.T if exact else None
+    gram = _gram(phi, 1 / unit) if exact else None
 
-    rounds = 3 if exact else 4
+    rounds, trust = 3 if exact else 5, np.ones(n)
     for remaining in reversed(range(rounds)):
-        weights = 1 / (table_variance + tau**2)
+        noise = table_variance + (tau * unit) ** 2
+        weights = trust / noise
         log_variance = np.clip(design @ theta, widest - 120, widest)
         log_variance[0] = widest
         root = np.exp(0.5 * log_variance)
-        if gram is None:
-            scaled = phi * np.sqrt(weights)
-            factor, gamma = _posterior(scaled @ scaled.T, root)
-        else:
-            factor, gamma = _posterior(gram * weights[0], root)
+        weighted = _gram(phi, np.sqrt(weights)) if gram is None else gram / tau**2
+        factor, gamma = _posterior(weighted, root)
         # The second step recovers the digits that the normal equations lose.
         coefficients, residuals = np.zeros(len(phi)), z - offset
         for _ in range(2):
@@ -148,9 +165,12 @@ def _fit(
             break
         theta = updated_theta(theta, t.shape[1], design[1:], coefficients[1:], gamma[1:])
         if exact:
-            tau = max(float(np.sqrt(residuals @ residuals / max(n - gamma.sum(), 0.5))), least_tau)
+            squares = np.square(residuals / unit).sum()
+            tau = max(float(np.sqrt(squares / max(n - gamma.sum(), 0.5))), least_tau)
         else:
             tau = max(_excess(errors, table_variance, variance, tau), least_tau)
+            pulls = errors**2 / (table_variance + variance + tau**2)
+            trust = 1 / np.maximum(pulls / _OUTLIER**2, 1) ** 2
             z, table_variance = values.linearised(z - residuals)
     coefficients[0] += offset
     return Polynomial(
@@ -158,11 +178,18 @@ def _fit(
         coefficients,
         factor,
         tau,
+        tau * unit.min(),
+        noise,
         residuals,
         errors,
         table_variance,
-        variance + tau**2,
+        variance + (tau * unit) ** 2,
     )
+
+
+def _gram(phi: Floats, factors: Floats) -> Floats:
+    scaled = phi * factors
+    return scaled @ scaled.T
 
 
 def _posterior(gram: Floats, root: Floats) -> tuple[Floats, Floats]:

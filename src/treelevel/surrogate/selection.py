@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.learners import Learner, Problem, TreeLearner
@@ -11,6 +12,8 @@ from treelevel.surrogate.validation import BANDS, Comparison, Floats
 
 # From this size on, one held-out part is enough.
 _LARGE = 2000
+# An input with at least so many values, each of them repeated, is taken for a grid's.
+_GRID_LINES = 8
 # A network is tried on tables of at least so many inputs and rows, where the tree's typical
 # error is above what a network in single precision can reach.
 _NETWORK_INPUTS, _NETWORK_ROWS, _NETWORK_FLOOR = 3, 500, 1e-4
@@ -22,7 +25,7 @@ _NETWORK_GAIN = 1.25
 
 @dataclass(frozen=True)
 class Validated:
-    """A learner, and its predictions for the first rows of the table, made without them."""
+    """A learner, and its predictions for rows that it has not seen."""
 
     learner: Learner
     comparison: Comparison
@@ -71,16 +74,24 @@ def _leaves_room(tree: Validated, data: Dataset) -> bool:
 
 
 def _validate(learner: Learner, data: Dataset, folds: int) -> Validated:
-    """Predict a tenth of a large table, up to 3,000 rows, or fifths of a small one in turn."""
-    n = len(data)
-    size = min(n // 10, 3000) if n >= _LARGE else n // 5
-    parts = []
-    for fold in range(min(folds, -(-600 // size))):
-        held = np.arange(n) // size == fold
-        parts.append(data[held].compare(learner.fit(data[~held])))
-    held_out = data[np.arange(len(parts) * size)]
-    predicted = np.concatenate([part.predicted for part in parts])
-    std = np.concatenate([part.std for part in parts])
-    return Validated(
-        learner, Comparison(data.output_names, predicted, held_out.y, held_out.sigma, std)
-    )
+    parts = [data[held].compare(learner.fit(data[~held])) for held in _held_out(data.X)[:folds]]
+    return Validated(learner, Comparison.joined(parts))
+
+
+def _held_out(X: Floats) -> list[NDArray[np.bool_]]:
+    """A tenth of a large table, up to 3,000 rows, or fifths of a small one in turn.
+
+    Of a grid, whole lines of nodes are held out. The rest of its line pins down a single node,
+    which would say nothing of the error between the lines.
+    """
+    n = len(X)
+    share = min(0.1, 3000 / n) if n >= _LARGE else 0.2
+    held, step = np.zeros(n, bool), int(X.shape[1] / share)
+    for column in X.T:
+        nodes = np.unique(column)
+        if _GRID_LINES <= len(nodes) <= n / 3:
+            held |= np.isin(column, nodes[min(step, len(nodes)) // 2 : -1 : step])
+    if 0 < held.sum() <= n / 2:
+        return [held]
+    size = int(share * n)
+    return [np.arange(n) // size == fold for fold in range(min(5, -(-600 // size)))]

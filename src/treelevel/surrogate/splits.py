@@ -15,26 +15,33 @@ _DISTINCT = 8
 
 
 def ranked_cuts(t: Floats, fits: Sequence[Polynomial], least_rows: int) -> list[tuple[int, float]]:
-    """The best cut (axis, t) along each axis that has one, the most promising first.
+    """Cuts (axis, t), the most promising first.
 
-    A cut is scored by how much of the residuals a polynomial on either side of it explains.
+    A cut is scored by how much of the residuals a polynomial on either side of it explains. That
+    favours thin slices, which extrapolate badly, so the first cut is one near the middle. The
+    second is the best anywhere, as at a threshold; then come the middles of the other axes.
     """
     n, n_axes = t.shape
     count = min(12 + 8 * n_axes, max(n // 6, 2))
     designs = []
     for fit in fits:
-        weight = 1 / np.sqrt(fit.table_variance + fit.tau**2)
+        weight = 1 / np.sqrt(fit.noise)
         designs.append(np.vstack([basis(t, fit.prior.terms[:count]), fit.residuals]) * weight)
-    scored = []
+    central: list[tuple[float, int, float]] = []
+    free: list[tuple[float, int, float]] = []
     for axis in range(n_axes):
         order = np.argsort(t[:, axis], kind="stable")
         ordered = t[order, axis]
         ends = _candidate_ends(ordered, least_rows)
         if len(ends):
-            gain = sum(_gains(design[:, order], ends) for design in designs)
-            end = ends[np.argmax(gain)]
-            scored.append((np.max(gain), axis, 0.5 * (ordered[end - 1] + ordered[end])))
-    return [(axis, position) for _, axis, position in sorted(scored, reverse=True)]
+            gain = np.sum([_gains(design[:, order], ends) for design in designs], axis=0)
+            positions = 0.5 * (ordered[ends - 1] + ordered[ends])
+            share = (positions - ordered[0]) / np.ptp(ordered)
+            for scored, score in ((central, gain * (4 * share * (1 - share)) ** 3), (free, gain)):
+                scored.append((score.max(), axis, float(positions[score.argmax()])))
+    central.sort(reverse=True)
+    ranked = [*central[:1], *sorted(free)[-1:], *central[1:]]
+    return list(dict.fromkeys((axis, position) for _, axis, position in ranked))
 
 
 def _candidate_ends(ordered: Floats, least_rows: int) -> np.ndarray:

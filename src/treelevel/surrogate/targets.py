@@ -1,14 +1,17 @@
 """What a learner fits in place of an output: the output itself, its logarithm, or a ratio."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.regression import Values
 from treelevel.surrogate.validation import Floats
+
+_NEIGHBOURHOOD_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,8 @@ class Target:
     """y = scale · g(z), times the output `reference` if there is one.
 
     g is the identity ("linear"), exp ("log") or sinh ("asinh"). With `one_sign`, no value of the
-    table has the opposite sign to `scale`, and no prediction will.
+    table has the opposite sign to `scale`, and no prediction will. With `relative`, errors count in
+    proportion to the size of z nearby, which does for z of both signs what a logarithm does.
     """
 
     column: int
@@ -24,6 +28,7 @@ class Target:
     scale: float
     one_sign: bool = False
     reference: int | None = None
+    relative: bool = False
 
     def _unit(self, outputs: Any) -> Any:
         return self.scale if self.reference is None else self.scale * outputs[self.reference]
@@ -35,7 +40,9 @@ class Target:
         sigma = None
         if data.sigma is not None and data.sigma[:, self.column].any():
             sigma = data.sigma[:, self.column] / self.slope(z, data.y.T)
-        return Values(z, sigma, self.kind == "log")
+        return Values(
+            z, sigma, self.kind == "log", _local_size(data.X, z) if self.relative else None
+        )
 
     def restore(self, z: Any, outputs: Any) -> Any:
         """y from z, for arrays or symbols. `outputs` must hold the reference, if any."""
@@ -49,14 +56,21 @@ class Target:
         unit = abs(self._unit(outputs))
         return unit if self.kind == "linear" else unit * (np.exp, np.cosh)[self.kind == "asinh"](z)
 
-    def size(self, z: Floats) -> float:
-        """The change of z that amounts to a relative change of 1, for typical rows among `z`."""
-        if self.kind == "log":
-            return 1.0
-        return float(np.mean(np.abs(np.tanh(z) if self.kind == "asinh" else z)))
+    def sensitivity(self, z: Floats) -> Floats:
+        """dz/d log|y|: the change of z for each unit of relative change."""
+        return {"linear": np.positive, "log": np.ones_like, "asinh": np.tanh}[self.kind](z)
 
     def __str__(self) -> str:
-        return self.kind if self.reference is None else f"{self.kind} of a ratio"
+        kind = "relative" if self.relative else self.kind
+        return kind if self.reference is None else f"{kind}, as a ratio to output {self.reference}"
+
+
+def _local_size(X: Floats, z: Floats) -> Floats:
+    """|z| at each row, kept from its zeros by the mean |z| of the neighbours."""
+    known = np.sort(X[:_NEIGHBOURHOOD_ROWS], axis=0)
+    ranks = np.column_stack([np.searchsorted(a, b) for a, b in zip(known.T, X.T, strict=True)])
+    _, rows = KDTree(ranks[: len(known)]).query(ranks, min(6, len(known)), eps=X.shape[1] / 4)
+    return np.abs(z) + 0.5 * np.abs(z)[rows].mean(axis=1)
 
 
 def restore_all(targets: Sequence[Target], z: Sequence[Any]) -> list[Any]:
@@ -73,6 +87,7 @@ def candidates(data: Dataset, column: int, reference: int | None = None) -> list
     exact = data.sigma is None or not data.sigma[:, column].any()
     one_sign = exact and bool(np.all(sign * y >= 0))
     kinds = ["log", "linear"] if np.all(sign * y > 0) else ["linear"]
-    if "log" not in kinds and exact and np.abs(y).max() > 10 * abs(scale):
-        kinds.append("asinh")
-    return [Target(column, kind, scale, one_sign, reference) for kind in kinds]
+    targets = [Target(column, kind, scale, one_sign, reference) for kind in kinds]
+    if exact and np.abs(y).max() > 10 * abs(scale) and "log" not in kinds:
+        targets += [replace(targets[0], kind="asinh"), replace(targets[0], relative=True)]
+    return targets

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 from numpy.typing import NDArray
 
+from treelevel.jit import kernel
 from treelevel.surrogate.validation import Floats
 from treelevel.trees.forest import MAX_DEGREE
 
@@ -27,11 +27,32 @@ _SOFT, _CENTRE = 0.05, 0.77
 
 def basis(t: Floats, terms: Terms) -> Floats:
     """The terms at the points t of [−1, 1]^d, as (terms, points)."""
-    table = chebvander(t.T, int(terms.max())).transpose(0, 2, 1)
-    values = table[0][terms[:, 0]]
-    for axis in range(1, t.shape[1]):
-        values *= table[axis][terms[:, axis]]
+    table = np.ones((t.shape[1], max(int(terms.max()) + 1, 2), len(t)))
+    table[:, 1] = t.T
+    values = np.empty((len(terms), len(t)))
+    _fill_basis(table, np.ascontiguousarray(terms, np.int64), values)
     return values
+
+
+@kernel
+def _fill_basis(table: Floats, terms: Terms, values: Floats) -> None:
+    """`table[axis, degree]` comes with the degrees 0 and 1."""
+    n_axes, n_degrees, n = table.shape
+    for axis in range(n_axes):
+        for k in range(2, n_degrees):
+            for i in range(n):
+                table[axis, k, i] = (
+                    2 * table[axis, 1, i] * table[axis, k - 1, i] - table[axis, k - 2, i]
+                )
+    for term in range(len(terms)):
+        row, first = values[term], table[0, terms[term, 0]]
+        for i in range(n):
+            row[i] = first[i]
+        for axis in range(1, n_axes):
+            if terms[term, axis]:
+                factor = table[axis, terms[term, axis]]
+                for i in range(n):
+                    row[i] *= factor[i]
 
 
 def term_keys(terms: Terms) -> NDArray[np.int64]:
@@ -66,7 +87,7 @@ def features(terms: Terms) -> Floats:
 def _hyperprior(n_axes: int) -> tuple[Floats, Floats]:
     """The mean and the precision of θ. The overall size is free."""
     sizes = [1, n_axes, n_axes, len(_pairs(n_axes)[0]), 2]
-    return np.repeat([0, _DECAY, 0, 0, 0], sizes), np.repeat([1e-6, 0.3, 0.1, 0.05, 0.3], sizes)
+    return np.repeat([0, _DECAY, 0, 0, 0], sizes), np.repeat([1e-6, 1.0, 0.15, 0.1, 1.0], sizes)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,13 @@ class Comparison:
     sigma: Floats | None = None
     std: Floats | None = None
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The rows of several comparisons of one table, in turn."""
+        columns = zip(*((p.predicted, p.exact, p.sigma, p.std) for p in parts), strict=True)
+        arrays: list[Any] = [None if same[0] is None else np.vstack(same) for same in columns]
+        return cls(parts[0].names, *arrays)
+
     @property
     def relative_to_first(self) -> bool:
         """Whether the outputs are corrections to the first, which then sets their scale.
