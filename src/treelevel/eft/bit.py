@@ -30,7 +30,7 @@ class BoostedInformationTree(RatioEstimator):
             term when to stop.
         max_depth: splits from root to leaf; 5 allows 32 leaves. By default 4 to 8, by the numbers
             of events and terms.
-        learning_rate: the share of each tree that is added. By default it rises to 0.15.
+        learning_rate: the share of each tree that is added. By default it rises from 0.011 to 0.12.
         leaves: "constant", "linear" in the features, or "auto" for linear unless validation
             disfavours it.
         loss: "squared-error" or "cross-entropy", by which splits are chosen.

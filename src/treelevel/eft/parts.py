@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from treelevel.eft.provenance import TrainingRecord, as_event_ids
 from treelevel.errors import InputError
+from treelevel.events.stamps import definitions_of
 from treelevel.events.weights import PolynomialWeights
 from treelevel.polynomial import Term
 from treelevel.tables import as_matrix
@@ -44,7 +45,7 @@ def array_parts(
             "see PolynomialWeights.from_monomials"
         )
     if definitions is None:
-        definitions = getattr(X, "attrs", {}).get("feature_definitions")
+        definitions = definitions_of(X, weights.event_ids)
     if getattr(X, "ndim", 0) != 2:
         matrix, names = as_matrix(X)
         X = matrix.view([(name, float) for name in names])[:, 0]

@@ -13,8 +13,9 @@ from treelevel.eft.training import check_parameters, train
 from treelevel.errors import InputError
 from treelevel.events.weights import PolynomialWeights
 from treelevel.files import PathLike
-from treelevel.polynomial import Point, derivative_factor, point_matrix
+from treelevel.polynomial import Point, Term, derivative_factor, point_matrix
 from treelevel.tables import as_matrix
+from treelevel.trees.shard import Part
 
 _LOSSES = {"MSE": "squared-error", "CrossEntropy": "cross-entropy"}
 
@@ -31,6 +32,11 @@ class MultiBoostedInformationTree:
         derivatives: the columns of the prediction: linear terms by name, then pairs.
         estimator: the `BoostedInformationTree` that `boost` fits, which predicts monomials.
     """
+
+    derivatives: list[Term]
+    estimator: BoostedInformationTree
+    base_points: list[Point]
+    _parts: list[Part]
 
     def __init__(
         self,
@@ -85,7 +91,8 @@ class MultiBoostedInformationTree:
 
     def vectorized_predict(self, X: ArrayLike) -> NDArray[np.float64]:
         """(n, derivatives): the derivatives of dσ(θ)/dσ(SM) at θ = 0."""
-        return self._fitted().predict(X) * [derivative_factor(term) for term in self.derivatives]
+        factors = np.array([derivative_factor(term) for term in self.derivatives], float)
+        return self._fitted().predict(X) * factors
 
     def save(self, path: PathLike) -> None:
         """Write a model file. `treelevel.load` opens it as a `BoostedInformationTree`."""

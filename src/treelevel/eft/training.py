@@ -24,12 +24,15 @@ from treelevel.trees.shard import MAX_SLOPES, Part
 MAX_DEPTH = 12
 MAX_TREES = 100_000
 MAX_FOLDS = 20
+MAX_TREE_NUMBERS = 2**23
 
 _LINEAR = {"auto": None, "linear": True, "constant": False}
 _LOSSES = ("squared-error", "cross-entropy")
 # The default depth leaves this many events in a leaf, and at most this many numbers in a tree.
 _LEAF_EVENTS = 600
 _TREE_NUMBERS = 80_000
+# Beyond this many terms, a model with linear leaves would outgrow its file.
+_MOST_LINEAR_TERMS = 500
 _DEPTHS = 4, 8
 
 
@@ -52,11 +55,12 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
     ):
         value = parameters[name]
         if not (
-            (value is None and optional) or (isinstance(value, Integral) and least <= value <= most)
+            (value is None and optional)
+            or (isinstance(value, Integral) and least <= int(value) <= most)
         ):
             raise InputError(f"{name} must be an integer from {least} to {most:,}, got {value!r}")
     rate = parameters["learning_rate"]
-    if not (rate is None or (isinstance(rate, Real) and 0 < rate <= 1)):
+    if not (rate is None or (isinstance(rate, Real) and 0 < float(rate) <= 1)):
         raise InputError(f"learning_rate must be above 0 and at most 1, got {rate!r}")
     for name, choices in (("leaves", tuple(_LINEAR)), ("loss", _LOSSES)):
         if parameters[name] not in choices:
@@ -100,10 +104,17 @@ def _settings(
     base_points: Sequence[Point] | None,
 ) -> Settings:
     linear, depth = _LINEAR[parameters["leaves"]], parameters["max_depth"]
+    if linear is None and len(terms) > _MOST_LINEAR_TERMS:
+        linear = False
+    per_leaf = len(terms) * (1 if linear is False else 1 + min(len(encoding.edges), MAX_SLOPES))
     if depth is None:
-        per_leaf = len(terms) * (1 if linear is False else 1 + min(len(encoding.edges), MAX_SLOPES))
         n_leaves = min(encoding.n_events / _LEAF_EVENTS, _TREE_NUMBERS / per_leaf)
         depth = np.clip(np.floor(np.log2(n_leaves)), *_DEPTHS)
+    if per_leaf * 2 ** int(depth) > MAX_TREE_NUMBERS:
+        raise InputError(
+            f"a tree of depth {depth} with {per_leaf:,} numbers in each leaf is over the limit of "
+            f"{MAX_TREE_NUMBERS:,} numbers; lower max_depth, or use constant leaves"
+        )
     cross_entropy = parameters["loss"] == "cross-entropy"
     names, points = polynomial.coefficients_of(terms), None
     if base_points is not None:
@@ -137,9 +148,8 @@ def _base_points(terms: Sequence[Term], names: Sequence[str], encoding: Encoding
 
 def _fold(booster: Booster, state: State, header: Header) -> Fold:
     encoding, directions, sizes = booster.encoding, state.directions, booster.sizes(state)
-    edges, importances = encoding.edges, state.axis_gains[: booster.n_features].copy()
+    edges, importances = booster.edges(state), state.axis_gains[: booster.n_features].copy()
     if directions is not None:
-        edges = np.vstack([edges, directions.edges])
         shares = (directions.weights * encoding.width[directions.columns, None]) ** 2
         shares /= shares.sum(axis=0)
         importances[directions.columns] += shares @ state.axis_gains[booster.n_features :]

@@ -36,7 +36,7 @@ def _tree(stage: Stage, scales: Floats, ranges: Floats, edges: Floats) -> Forest
     values = stage.values[:, :, 1:] * scales
     values[:, 0] -= np.einsum("lj,ljk->lk", stage.centres[:, 1 : values.shape[1]], values[:, 1:])
     values[:, 1:] *= UNIT
-    used = values.any(axis=2)
+    used = np.asarray(values.any(axis=2))
     used[:, 0] = True
     axes = stage.columns[np.nonzero(used[:, 1:])[1]]
     return Forest(
@@ -44,7 +44,7 @@ def _tree(stage: Stage, scales: Floats, ranges: Floats, edges: Floats) -> Forest
         roots=reference[:1],
         axis=splits[:, FEATURE],
         threshold=np.minimum(edges[splits[:, FEATURE], splits[:, CUT] - 1], np.finfo(float).max),
-        children=reference[splits[:, LEFT, None] + [0, 1]],
+        children=reference[splits[:, LEFT, None] + np.arange(2)],
         missing_left=splits[:, WRAP] == 0,
         leaf_basis=used.sum(axis=1) - 1,
         box_axis=axes,

@@ -11,31 +11,26 @@ from treelevel.trees import stopping
 from treelevel.trees.binning import N_CODES, UNIT, Batch, Encoding, Floats
 from treelevel.trees.directions import find_directions, local_slopes
 from treelevel.trees.grower import Rules, grow, is_leaf, prune, random_bins
-from treelevel.trees.histogram import DEPTH, FEATURE, FIRST_PROBE, N_PROBES, Integers, Singles
-from treelevel.trees.lanes import LANES, padded, padded_zeros
+from treelevel.trees.histogram import FEATURE, LEAF, N_PROBES, Integers, Singles
+from treelevel.trees.probes import draw, gradient_probes, point_probes
 from treelevel.trees.shard import MAX_SLOPES, Directions, Layout, Search, Shards, Stage
-from treelevel.trees.shrinkage import Moments, fit_nodes, node_moments
+from treelevel.trees.shrinkage import Moments, fit_leaves, thresholds
 
-_N_BINS = 10
-_TEMPERING = 0.9
+# Few axes get finer bins.
+_ALL_BINS = 128
+_LEAST_BINS = 8
 _SEARCH_EVENTS = 60_000
 _LEAST_SEARCH_SHARE = 0.25
 _VALIDATION_SHARE = 0.1
 _VALIDATION_EVENTS = 200_000
-# Probes and features are drawn by their recent gains: the memory, and the power that evens them.
 _FORGETTING = 0.1
-_PROBE_POWER = 0.3
-_CONSTANT_PROBES = 0.3
 # Targets count in units of the variance learned so far, plus this share of their spread².
 _VARIANCE_FLOOR = 0.01
-# The trees whose slopes give the oblique axes, and the level at which they are measured.
-_PILOT = range(15, 30)
-_PILOT_DEPTH = 5
+# The trees whose slopes give the oblique axes.
+_PILOT = range(6, 16)
 _PILOT_TARGETS = 16
-_OBLIQUE_FAVOUR = 0.8
-_ORDER = 0.0
-_STRICT = 0.0
-_SHARE = 0.02
+# After these, validation decides between linear and constant leaves.
+_TRIAL_TREES = 30
 
 
 class Settings(NamedTuple):
@@ -70,9 +65,9 @@ class State:
 
     linear: bool
     records: tuple[Record, ...]
-    recent_gains: Floats
+    gains: Floats
     """(1 + features, targets), of the constants and the slopes."""
-    total_gains: Floats
+    recent_gains: Floats
     axis_gains: Floats
     """Of the splits on each feature and direction, and of the slopes, over all trees."""
     slope_gain: float = 0.0
@@ -85,6 +80,13 @@ class State:
         """(3, trees, targets)."""
         stacked = np.array([record.changes for record in self.records])
         return stacked.reshape(-1, 3, self.recent_gains.shape[1]).swapaxes(0, 1)
+
+
+class _Targets(NamedTuple):
+    worth: Floats
+    """Of a change in each target's loss; zero once validation has stopped it."""
+    explained: Floats
+    """The share of its variance that the trees explain."""
 
 
 class Booster:
@@ -115,12 +117,17 @@ class Booster:
         for record in state.records:
             self.shards.total("replay", record.stage)
 
+    def edges(self, state: State) -> Floats:
+        """Of the features, then of the oblique axes."""
+        oblique = [] if state.directions is None else [state.directions.edges]
+        return np.vstack([self.encoding.edges, *oblique])
+
     def finished(self, state: State) -> bool:
         if self.settings.n_trees is not None:
             return len(state.records) >= self.settings.n_trees
-        changes = state.changes
-        scales = self._variances(changes) * self.encoding.n_events * self.validation_share
-        return not self._active(changes).any() or stopping.converged(changes[1], scales)
+        worth = self._targets(state).worth
+        n_events = max(self.encoding.n_events * self.validation_share, 1)
+        return not worth.any() or stopping.converged(*state.changes[1:] * worth / n_events)
 
     def sizes(self, state: State) -> NDArray[np.int64]:
         """The number of trees that each target keeps."""
@@ -128,159 +135,145 @@ class Booster:
             return stopping.best_sizes(*state.changes[1:])
         return np.full(self.n_targets, len(state.records))
 
-    def _active(self, changes: Floats) -> NDArray[np.bool_]:
-        if self.settings.n_trees is None:
-            return stopping.improving(*changes[1:])
-        return np.ones(self.n_targets, bool)
-
-    def _variances(self, changes: Floats) -> Floats:
-        learned = -changes[0].sum(axis=0) / self.encoding.n_events
-        return np.asarray(np.maximum(learned, 0) + _VARIANCE_FLOOR)
+    def _targets(self, state: State) -> _Targets:
+        encoding, changes = self.encoding, state.changes
+        n_events = encoding.n_events * (1 - self.validation_share)
+        learned = np.maximum(-changes[0].sum(axis=0), 0) / n_events
+        active = self.settings.n_trees is not None or stopping.improving(*changes[1:])
+        explained = np.minimum(learned * encoding.spread**2 / encoding.variance, 1)
+        return _Targets(active / (learned + _VARIANCE_FLOOR), explained)
 
     def step(self, state: State) -> State:
         """Add one tree."""
-        settings, index, history = self.settings, len(state.records), state.changes
+        settings, index, targets = self.settings, len(state.records), self._targets(state)
         rng = np.random.default_rng([settings.seed, index])
-        active, variances = self._active(history), self._variances(history)
-        columns = self._columns(state, variances, rng)
-        widths = self.encoding.width[columns] * UNIT
-        search = self._search(state, columns, active / variances, rng)
-        favour = np.where(np.arange(len(search.slots)) < self.n_features, 1, _OBLIQUE_FAVOUR)
-        tempering = 0.0 if settings.plain else _TEMPERING
-        rules = Rules(
-            settings.max_depth, settings.min_size, tempering, settings.cross_entropy, favour
-        )
-        nodes, split_gains = grow(self.shards, search, rules)
+        columns = self._columns(state, targets.worth, rng)
+        rows, lanes = [0, *1 + columns], slice(1, 1 + self.n_targets)
+        nodes, split_gains = self._grow(state, columns, targets, rng)
 
-        sums = self.shards.total("locate", nodes)[0]
-        centres = (sums / np.maximum(sums[:, :1], 1e-30)).astype(np.float32)
-        centres[:, 0] = 0
-        totals = self.shards.total("moments", centres, 1 + len(columns))
-        gram, first, second = (total.astype(np.float32) for total in totals)
-        moments = node_moments(nodes, Moments(centres, gram[0], first[0], second[0]))
-        wanted = padded(np.array([0, *active], np.float32))
-        if settings.plain:
-            values = moments.first * wanted / moments.gram[:, :1, :1]
-            changed, gains = is_leaf(nodes), np.zeros_like(values[0])
-        else:
-            total = state.total_gains[[0, *1 + columns]]
-            shares = total / total.sum(axis=0)
-            order = np.array(
-                [0, *1 + _draw(shares[1:].mean(axis=1) ** _ORDER, len(columns), rng)], np.int32
-            )
-            wanted = np.full(moments.first.shape[1:], np.inf, np.float32)
-            wanted[:, 1 : 1 + self.n_targets] = np.where(
-                active, _STRICT / (1 + shares / _SHARE), np.inf
-            )
-            ridges = np.array([0, *widths], np.float32)
-            values, changed, gains = fit_nodes(nodes, moments, ridges, order, wanted)
+        training, validation = self._moments(nodes, len(rows))
+        values, changed, gains = self._fit(
+            nodes, training, columns, state.gains[rows], targets, rng
+        )
         values *= settings.learning_rate or stopping.learning_rate(index, settings.n_trees)
         # Eight significant bits of a slope are plenty, and halve the model file.
         values[:, 1:].view(np.uint32)[:] &= 0xFFFF0000
+        # The leaves of a branch that is pruned share one polynomial; the first stands for all.
+        pruned, kept = prune(nodes, changed)
+        firsts = np.unique(nodes[kept, LEAF])
+        heirs = firsts.repeat(np.diff([*firsts, len(values)]))
+        stage = Stage(pruned, columns, training.centres[firsts], values[firsts, :, : lanes.stop])
+        self.shards.commit(stage, training.centres[heirs], values[heirs])
 
-        pruned, origins, heirs = prune(nodes, changed)
-        ends = origins[is_leaf(pruned)]
-        targets = slice(1, 1 + self.n_targets)
-        stage = Stage(
-            pruned, columns, moments.centres[ends], values[ends, :, : targets.stop].copy()
+        noise = 2 * np.sqrt(np.einsum("ljk,ljk,ljk->k", values, values, validation.second))
+        losses = [_loss_change(values, training), _loss_change(values, validation), noise]
+        changes = np.array(losses, float)[:, lanes]
+        slope_gains = _loss_change(values[:, :1], validation)[lanes] - changes[1]
+        gains = gains[:, lanes] / np.float32(self.encoding.n_events)
+        total, recent = state.gains.copy(), state.recent_gains.copy()
+        total[rows] += gains
+        recent[rows] += _FORGETTING * (gains - recent[rows])
+        shares = _axis_shares(
+            stage, split_gains[kept], gains @ targets.worth, len(state.axis_gains)
         )
-        self.shards.commit(stage, moments.centres[ends[heirs]], values[ends[heirs]])
-
-        own = values[is_leaf(nodes)]
-        changes = _loss_changes(own, gram, first)[:, targets]
-        noise = 2 * np.sqrt(np.einsum("ljk,ljk,ljk->k", own, own, second[1]))[targets]
-        flat = _loss_changes(own[:, :1], gram, first[:, :, :1])[1, targets]
-        recent = state.recent_gains.copy()
-        rows = [0, *1 + columns]
-        total = state.total_gains.copy()
-        total[rows] += gains[:, targets] / self.encoding.n_events
-        recent[rows] += _FORGETTING * (gains[:, targets] / self.encoding.n_events - recent[rows])
         state = replace(
             state,
-            records=(*state.records, Record(stage, np.vstack([changes, noise]).astype(float))),
+            records=(*state.records, Record(stage, changes)),
+            gains=total,
             recent_gains=recent,
-            total_gains=total,
-            axis_gains=state.axis_gains
-            + _axis_gains(
-                state, stage, split_gains[origins], gains[:, targets], changes[0], variances
-            ),
-            slope_gain=state.slope_gain + float(np.sum((flat - changes[1]) / variances)),
+            axis_gains=state.axis_gains + shares * max(-changes[0] @ targets.worth, 0),
+            slope_gain=state.slope_gain + float(slope_gains @ targets.worth),
         )
         if state.linear and index in _PILOT:
-            state = self._pilot(state, nodes, moments, widths, rng)
-        last = min(_PILOT.stop, settings.n_trees or _PILOT.stop) - 1
-        if settings.linear is None and state.linear and index == last and state.slope_gain < 0:
+            state = self._pilot(state, nodes, training, rng)
+        decisive = index + 1 == min(_TRIAL_TREES, settings.n_trees or _TRIAL_TREES)
+        if decisive and settings.linear is None and state.slope_gain < 0:
             state = self.start(linear=False)
             self.restore(state)
         return state
 
-    def _columns(self, state: State, variances: Floats, rng: np.random.Generator) -> Integers:
+    def _widths(self, columns: Integers) -> Floats:
+        return self.encoding.width[columns] * UNIT
+
+    def _columns(self, state: State, worth: Floats, rng: np.random.Generator) -> Integers:
         """The features in which this tree's leaves are linear."""
         if not state.linear or self.n_features <= MAX_SLOPES:
             return np.arange(self.n_features * state.linear, dtype=np.int32)
         if len(state.records) in _PILOT[1:]:
             return state.records[-1].stage.columns
-        gains = state.recent_gains[1:] @ (1 / variances) + 1e-30
         if len(state.records) == _PILOT.start:
-            return np.sort(np.argsort(-gains)[:MAX_SLOPES]).astype(np.int32)
-        return np.sort(_draw(np.sqrt(gains), MAX_SLOPES, rng)).astype(np.int32)
+            return np.sort(np.argsort(-state.gains[1:] @ worth)[:MAX_SLOPES]).astype(np.int32)
+        return np.sort(draw(np.sqrt(state.recent_gains[1:] @ worth), MAX_SLOPES, rng))
 
-    def _search(
-        self, state: State, columns: Integers, worth: Floats, rng: np.random.Generator
-    ) -> Search:
-        settings, encoding = self.settings, self.encoding
-        on_basis = padded_zeros(LANES, LANES)
-        if settings.points is not None:
-            points = (
-                settings.points if settings.plain else rng.permutation(settings.points)[:N_PROBES]
-            )
-            probes = points * encoding.spread * (worth > 0)
-            on_basis[0] = 1
+    def _grow(
+        self, state: State, columns: Integers, targets: _Targets, rng: np.random.Generator
+    ) -> tuple[Integers, Floats]:
+        settings, encoding, edges = self.settings, self.encoding, self.edges(state)
+        if settings.points is None:
+            gains, centres = state.recent_gains[[0, *1 + columns]], encoding.centre[columns] * UNIT
+            probes = gradient_probes(gains, targets.worth, centres, self._widths(columns), rng)
         else:
-            # The probe z_j·r_k is the gradient of target k's slope in feature j, so a cut that
-            # separates it finds where that slope changes. A few of them sketch all the others.
-            odds = ((state.recent_gains[[0, *1 + columns]] + 1e-9) * worth) ** _PROBE_POWER
-            if len(columns):
-                odds[0] *= (
-                    _CONSTANT_PROBES / (1 - _CONSTANT_PROBES) * odds[1:].sum() / odds[0].sum()
-                )
-            j, k = np.divmod(_draw(odds.ravel() + 1e-30, N_PROBES, rng), self.n_targets)
-            probes = (k[:, None] == np.arange(self.n_targets)) * np.sqrt(worth)
-            lanes = FIRST_PROBE + np.arange(len(j))
-            on_basis[j, lanes] = 1 / np.array([1, *encoding.width[columns] * UNIT])[j]
-            on_basis[0, lanes] -= np.array([0, *(encoding.centre / encoding.width)[columns]])[j]
-        on_targets = padded_zeros(-(-len(probes) // N_PROBES), self.n_targets, LANES)
-        block, lane = np.divmod(np.arange(len(probes)), N_PROBES)
-        on_targets[block, :, FIRST_PROBE + lane] = probes
-
-        edges = encoding.edges
-        if state.directions is not None:
-            edges = np.vstack([edges, state.directions.edges])
-        n_bins = N_CODES if settings.plain else _N_BINS
-        share = (
-            1.0 if settings.plain else max(_LEAST_SEARCH_SHARE, _SEARCH_EVENTS / encoding.n_events)
+            points = settings.points * encoding.spread * (targets.worth > 0)
+            probes = point_probes(points if settings.plain else rng.permutation(points)[:N_PROBES])
+        n_bins, share, tempering = N_CODES, 1.0, 0.0
+        if not settings.plain:
+            n_bins = max(_LEAST_BINS, _ALL_BINS // (len(edges) + 2))
+            # Among noise, a cut is judged by its significance; without any, by its gain.
+            tempering = 0.95 * (1 - float(targets.explained.mean()) ** 15)
+            share = np.clip(_SEARCH_EVENTS / encoding.n_events, _LEAST_SEARCH_SHARE, 1)
+        search = Search(
+            columns, *probes, random_bins(edges, n_bins, rng), n_bins, share, rng.random()
         )
-        slots = random_bins(edges, n_bins, rng)
-        return Search(columns, on_targets, on_basis, slots, n_bins, min(share, 1.0), rng.random())
+        # Among noise, more axes mostly offer more chance gains.
+        favour = np.ones(len(edges))
+        favour[self.n_features :] = 0.4 + 0.6 * targets.explained.mean()
+        rules = Rules(
+            settings.max_depth, settings.min_size, tempering, settings.cross_entropy, favour
+        )
+        return grow(self.shards, search, rules)
 
-    def _pilot(
+    def _moments(self, nodes: Integers, n_basis: int) -> tuple[Moments, Moments]:
+        """Of the training and of the validation events."""
+        sums = self.shards.total("locate", nodes)[0]
+        centres = (sums / np.maximum(sums[:, :1], 1e-30)).astype(np.float32)
+        centres[:, 0] = 0
+        totals = [
+            total.astype(np.float32) for total in self.shards.total("moments", centres, n_basis)
+        ]
+        training, validation = (Moments(centres, *sums) for sums in zip(*totals, strict=True))
+        return training, validation
+
+    def _fit(
         self,
-        state: State,
         nodes: Integers,
         moments: Moments,
-        widths: Floats,
+        columns: Integers,
+        gains: Floats,
+        targets: _Targets,
         rng: np.random.Generator,
+    ) -> tuple[Singles, NDArray[np.bool_], Singles]:
+        if self.settings.plain:
+            values = moments.first / moments.gram[:, :1, :1]
+            values[..., 0] = 0
+            return values, is_leaf(nodes), np.zeros_like(values[0])
+        shares = gains / gains.sum(axis=0)
+        # Of two correlated features, the one that is solved first takes the slope.
+        order = np.array([0, *1 + draw(shares[1:].mean(axis=1) ** 2, len(columns), rng)], np.int32)
+        least = np.where(targets.worth, thresholds(shares, targets.explained), np.inf)
+        return fit_leaves(nodes, moments, self._widths(columns), order, least)
+
+    def _pilot(
+        self, state: State, nodes: Integers, moments: Moments, rng: np.random.Generator
     ) -> State:
         """Collect this tree's slopes; after the last pilot tree, turn them into directions."""
-        level = nodes[:, DEPTH] == min(_PILOT_DEPTH, max(nodes[-1, DEPTH] - 1, 0))
-        targets = rng.permutation(self.n_targets)[:_PILOT_TARGETS]
-        slopes = local_slopes(Moments(*(array[level] for array in moments)), widths, targets)
+        columns = state.records[-1].stage.columns
+        widths, targets = self._widths(columns), draw(np.ones(self.n_targets), _PILOT_TARGETS, rng)
+        slopes = local_slopes(nodes, moments, widths, targets)
         slopes = slopes if state.slopes is None else np.vstack([state.slopes, slopes])
         if len(state.records) < _PILOT.stop:
             return replace(state, slopes=slopes)
-        columns, root = state.records[-1].stage.columns, Moments(*(array[0] for array in moments))
         usable = ~self.encoding.missing[columns]
-        directions = find_directions(slopes, root, widths, columns, usable, rng)
+        directions = find_directions(slopes, moments, widths, columns, usable, rng)
         if directions is None:
             return replace(state, slopes=None)
         self.shards.total("extend", directions)
@@ -288,27 +281,17 @@ class Booster:
         return replace(state, slopes=None, directions=directions, axis_gains=gains)
 
 
-def _draw(odds: Floats, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Up to `count` distinct indices, each the likelier the greater its odds."""
-    return np.argsort(rng.exponential(size=len(odds)) / odds)[:count]
-
-
-def _loss_changes(values: Singles, gram: Singles, first: Singles) -> Singles:
-    """Σ (w f² − 2 r f) for each target, in training and in validation."""
+def _loss_change(values: Singles, moments: Moments) -> Singles:
+    """Σ (w f² − 2 r f) for each target."""
     size = values.shape[1]
-    return np.asarray(
-        np.einsum("ljk,uljk->uk", values, gram[..., :size, :size] @ values - 2 * first)
-    )
+    slope = moments.gram[:, :size, :size] @ values - 2 * moments.first[:, :size]
+    return np.asarray(np.einsum("ljk,ljk->k", values, slope))
 
 
-def _axis_gains(
-    state: State, stage: Stage, splits: Floats, gains: Singles, change: Floats, variances: Floats
-) -> Floats:
+def _axis_shares(stage: Stage, split_gains: Floats, gains: Floats, n_axes: int) -> Floats:
     """A tree's gain, shared among its slopes and, for the constants' part, among its splits."""
-    parts = gains @ (1 / variances)
-    parts = parts / parts.sum() if parts.any() else np.eye(len(parts))[0]
-    splits = np.maximum(splits, 0) * ~is_leaf(stage.nodes)
-    shares = np.bincount(stage.nodes[:, FEATURE], splits, len(state.axis_gains))
-    shares *= parts[0] / (shares.sum() or 1)
+    parts = gains / gains.sum() if gains.any() else np.eye(len(gains))[0]
+    splits = np.maximum(split_gains, 0) * ~is_leaf(stage.nodes)
+    shares = np.bincount(stage.nodes[:, FEATURE], splits * parts[0] / (splits.sum() or 1), n_axes)
     shares[stage.columns] += parts[1:]
-    return shares * max(-change @ (1 / variances), 0)
+    return np.asarray(shares, float)

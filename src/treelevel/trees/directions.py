@@ -10,39 +10,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.trees.binning import N_CODES, UNIT, Floats
-from treelevel.trees.histogram import Integers
+from treelevel.trees.histogram import DEPTH, LEAF, Integers
 from treelevel.trees.shard import Directions
 from treelevel.trees.shrinkage import Moments
 
 _N_DIRECTIONS = 15
+_DEPTH = 5
 _ITERATIONS = 30
 _RIDGE = 1e-3
 # A direction that is this strongly correlated with one feature adds nothing to it.
 _MOST_CORRELATION = 0.97
 
 
-def local_slopes(moments: Moments, widths: Floats, targets: Integers) -> Floats:
-    """Least-squares slopes, (nodes × targets, columns), per width and times √weight."""
-    size = len(widths)
-    weight = moments.gram[:, size + 1, 0, None, None].astype(float)
-    gram = moments.gram[:, 1 : size + 1, 1 : size + 1] / np.outer(widths, widths)
-    first = moments.first[:, 1:, 1 + targets] / widths[:, None]
-    slopes = np.linalg.solve(gram + (_RIDGE * weight + 1e-30) * np.eye(size), first)
-    return np.reshape(np.swapaxes(slopes * np.sqrt(weight), 1, 2), (-1, size))
+def _pooled(moments: Moments, starts: Integers, widths: Floats) -> tuple[Floats, ...]:
+    """Weight, centre, Σ w z z and Σ z r of runs of leaves, with z centred and in `widths`."""
+    slopes = slice(1, 1 + len(widths))
+    weight = moments.gram[:, -1, :1].astype(float)
+    total = np.add.reduceat(weight, starts) + 1e-30
+    centre = np.add.reduceat(weight * moments.centres[:, slopes], starts) / total
+    shift = moments.centres[:, slopes] - centre.repeat(np.diff([*starts, len(weight)]), axis=0)
+    gram = moments.gram[:, slopes, slopes] + (weight * shift)[:, :, None] * shift[:, None]
+    first = moments.first[:, slopes] + shift[:, :, None] * moments.first[:, :1]
+    gram, first = np.add.reduceat(gram, starts), np.add.reduceat(first, starts)
+    return total[:, :, None], centre, gram / np.outer(widths, widths), first / widths[:, None]
+
+
+def local_slopes(nodes: Integers, moments: Moments, widths: Floats, targets: Integers) -> Floats:
+    """Least-squares slopes in the nodes of one level, (nodes × targets, columns), times √weight."""
+    starts = np.unique(nodes[nodes[:, DEPTH] <= _DEPTH, LEAF])
+    weight, _, gram, first = _pooled(moments, starts, widths)
+    slopes = np.linalg.solve(gram + _RIDGE * weight * np.eye(len(widths)), first[:, :, 1 + targets])
+    return np.reshape(np.swapaxes(slopes * np.sqrt(weight), 1, 2), (-1, len(widths)))
 
 
 def find_directions(
     slopes: Floats,
-    root: Moments,
+    moments: Moments,
     widths: Floats,
     columns: Integers,
     usable: NDArray[np.bool_],
     rng: np.random.Generator,
 ) -> Directions | None:
     """Cluster `slopes` into lines through the origin, in the metric of the features' covariance."""
-    size = len(widths)
-    covariance = root.gram[1 : size + 1, 1 : size + 1] / np.outer(widths, widths) / root.gram[0, 0]
-    covariance = covariance[usable][:, usable]
+    weight, centre, gram, _ = (
+        array[0] for array in _pooled(moments, np.zeros(1, np.int32), widths)
+    )
+    covariance = (gram / weight)[usable][:, usable]
     variances, axes = np.linalg.eigh(covariance)
     whitening = axes * np.sqrt(np.maximum(variances, 0) + _RIDGE)
     points = slopes[:, usable] @ whitening
@@ -61,9 +74,9 @@ def find_directions(
     unit = unit[:, np.abs(correlations).max(axis=0) < _MOST_CORRELATION]
     if not unit.size:
         return None
-    weights = np.zeros((size, unit.shape[1]))
+    weights = np.zeros((len(widths), unit.shape[1]))
     weights[usable] = unit * UNIT / widths[usable, None]
     # Each direction has variance 1. Its edges are those of a wider normal distribution.
     spacing = [NormalDist(sigma=1.2).inv_cdf(i / (N_CODES - 1)) for i in range(1, N_CODES - 1)]
-    centres = root.centres[1 : size + 1] / UNIT @ weights
+    centres = centre / UNIT @ weights
     return Directions(columns, weights, centres[:, None] + np.array([*spacing, np.inf]))

@@ -1,12 +1,13 @@
 """One tree's splits, found level by level from the summed histograms of all shards."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treelevel.jit import kernel
 from treelevel.trees.binning import N_CODES, Floats
-from treelevel.trees.histogram import CUT, DEPTH, FEATURE, LEAF, LEFT, WRAP, Integers
+from treelevel.trees.histogram import CUT, DEPTH, FEATURE, LEAF, LEFT, WRAP, Integers, Singles
 from treelevel.trees.lanes import LANES
 from treelevel.trees.shard import Search, Shards
 from treelevel.trees.splitting import best_splits
@@ -45,9 +46,23 @@ def is_leaf(nodes: Integers) -> NDArray[np.bool_]:
     return np.asarray(nodes[:, LEFT] == np.arange(len(nodes)))
 
 
+@kernel
+def leaf_spans(nodes: Integers) -> Integers:
+    """(nodes, 2): the range of leaves below each node, which count from left to right."""
+    spans = np.zeros((len(nodes), 2), np.int32)
+    for node in range(len(nodes) - 1, -1, -1):
+        left = nodes[node, LEFT]
+        spans[node, 1] = 1 if left == node else spans[left, 1] + spans[left + 1, 1]
+    for node in range(len(nodes)):
+        left = nodes[node, LEFT]
+        if left != node:
+            spans[left, 0], spans[left + 1, 0] = spans[node, 0], spans[node, 0] + spans[left, 1]
+        spans[node, 1] += spans[node, 0]
+    return spans
+
+
 def _numbered(nodes: Integers) -> Integers:
-    leaves = is_leaf(nodes)
-    nodes[:, LEAF] = (leaves.cumsum() - 1) * leaves
+    nodes[:, LEAF] = leaf_spans(nodes)[:, 0]
     return nodes
 
 
@@ -55,7 +70,11 @@ def grow(shards: Shards, search: Search, rules: Rules) -> tuple[Integers, Floats
     """The table of nodes, and the gain of each node's split."""
     shape = (-1, len(search.on_targets), len(search.slots), search.n_bins, LANES)
     nodes, level, gains = _new_leaves(0, 1, 0), np.zeros(1, np.int32), np.zeros(1)
-    histograms = shards.total("start", search, nodes)[0].astype(np.float32).reshape(shape)
+
+    def summed(*call: Any) -> Singles:
+        return np.reshape(shards.total(*call)[0].astype(np.float32), shape)
+
+    histograms = summed("start", search, nodes)
     for depth in range(1, rules.max_depth + 1):
         gain, choices = np.empty(len(level)), np.empty((len(level), 4), np.int32)
         best_splits(histograms, *rules[1:], gain, choices)
@@ -73,34 +92,25 @@ def grow(shards: Shards, search: Search, rules: Rules) -> tuple[Integers, Floats
         if depth < rules.max_depth:
             # Only the smaller child is summed; its sibling is what remains of the parent.
             smaller = left + 1 - left_smaller
-            summed = shards.total("descend", nodes, parents, smaller)[0]
-            summed = summed.astype(np.float32).reshape(shape)
-            histograms = np.concatenate([summed, histograms[found] - summed])
+            own = summed("descend", nodes, parents, smaller)
+            histograms = np.concatenate([own, histograms[found] - own])
             level = np.concatenate([smaller, left + left_smaller])
     return _numbered(nodes), gains
 
 
-def prune(nodes: Integers, changed: NDArray[np.bool_]) -> tuple[Integers, Integers, Integers]:
-    """Cut off every branch in which no node has `changed`.
-
-    Returns the new table, the old number of each new node, and the new leaf of each old leaf.
-    """
+def prune(nodes: Integers, changed: NDArray[np.bool_]) -> tuple[Integers, NDArray[np.bool_]]:
+    """Cut off every branch in which no node has `changed`. Also returns which nodes are kept."""
     splits = np.flatnonzero(~is_leaf(nodes))
     parent = np.zeros(len(nodes), np.int32)
     parent[nodes[splits, LEFT]] = parent[nodes[splits, LEFT] + 1] = splits
     needed = np.zeros(len(nodes), bool)
-    rising = np.flatnonzero(changed)
+    rising = np.flatnonzero(changed).astype(np.int32)
     while len(rising := rising[rising > 0]):
         rising = parent[rising]
         needed[rising] = True
     kept = needed[parent]
     kept[0] = True
-    number = kept.cumsum() - 1
-    pruned = nodes[kept]
-    stumps = ~needed[kept]
-    pruned[:, LEFT] = np.where(stumps, np.arange(len(pruned)), number[pruned[:, LEFT]])
+    pruned, stumps = nodes[kept], ~needed[kept]
+    pruned[:, LEFT] = np.where(stumps, np.arange(len(pruned)), kept.cumsum()[pruned[:, LEFT]] - 1)
     pruned[stumps, CUT], pruned[stumps, WRAP] = N_CODES - 1, 0
-    heirs = np.flatnonzero(is_leaf(nodes))
-    while not kept[heirs].all():
-        heirs = np.where(kept[heirs], heirs, parent[heirs])
-    return _numbered(pruned), np.flatnonzero(kept).astype(np.int32), pruned[number[heirs], LEAF]
+    return _numbered(pruned), kept

@@ -20,7 +20,7 @@ N_PROBES = LANES - FIRST_PROBE
 # Columns of a tree's table of nodes. Codes up to CUT go to the node LEFT, others to LEFT + 1.
 # WRAP is 1 if missing values go right: subtracting it turns their code 0 into 255.
 # A leaf is its own LEFT, so that every event can take as many steps as the tree is deep.
-# Children follow their parents, and LEAF counts the leaves in the order of the table.
+# Children follow their parents, and LEAF is a node's first leaf, counting from left to right.
 FEATURE, CUT, WRAP, LEFT, LEAF, DEPTH = range(6)
 
 

@@ -3,7 +3,8 @@
 A tree is fitted from the top down. Every second level adds a correction to the polynomial above
 it, so a broad trend is measured once on many events and small nodes add only what they can prove.
 A correction with gradient u = Σ z r and variance V = Σ (z r)² is shrunk by max(0, 1 − cV/u²), the
-non-negative garrotte. One outlier, however far out, has u² = V and adds nothing.
+non-negative garrotte. One outlier, however far out, has u² = V and adds nothing. In these sums
+over a node, a leaf counts the more the less noisy it is.
 """
 
 from typing import NamedTuple
@@ -12,22 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.jit import kernel
+from treelevel.trees.binning import Floats
+from treelevel.trees.grower import is_leaf, leaf_spans
 from treelevel.trees.histogram import DEPTH, LEAF, LEFT, Integers, Singles
-from treelevel.trees.lanes import LANES, load, padded_zeros, splat, store
+from treelevel.trees.lanes import LANES, lane, load, padded, padded_zeros, splat, store
 
-# c = _THRESHOLD + _FEW_EVENTS / (effective events): V is itself unreliable in a small node.
-_THRESHOLD = 2.0
-_FEW_EVENTS = 600.0
+# The level of a tree, counting from 1, at which c is as `thresholds` gives it.
+_PLAIN_LEVEL = 8.0
+# V is itself unreliable in a small node, so c grows by this over its effective number of events.
+_FEW_EVENTS = 500.0
+# A node of this many effective events takes half of its noise level from its parent.
+_NOISE_EVENTS = 200.0
+# A node keeps this power of its parent's typical weight, if that is the greater.
+_INHERITANCE = 0.8
+# No leaf counts as less noisy than this share of the whole tree.
+_NOISE_FLOOR = 0.05
 # Ridge on a slope, in units of its feature's overall variance: per unit weight, and in events.
-_RIDGE = 1e-3
-_PRIOR_EVENTS = 5.0
-# A node whose best coefficient has u²/V below c plus this adds nothing, and can be pruned.
-_ENTRY = 0.0
-_INHERIT = 0.0
+_RIDGE = 1e-4
+_PRIOR_EVENTS = 3.0
 
 
 class Moments(NamedTuple):
-    """The sums of `leaves.add_moments`, for each leaf or node, about its own centre."""
+    """The sums of `leaves.add_moments` over each leaf's events, about its centre."""
 
     centres: Singles
     gram: Singles
@@ -35,120 +42,137 @@ class Moments(NamedTuple):
     second: Singles
 
 
-def node_moments(nodes: Integers, leaves: Moments) -> Moments:
-    """The moments of every node, from those of the leaves."""
-    moments = Moments(*(array[nodes[:, LEAF]] for array in leaves))
-    _merge(nodes, *moments)
-    return moments
+def thresholds(shares: Floats, explained: Floats) -> Floats:
+    """c for each coefficient, from its share of its target's gain so far.
 
-
-def fit_nodes(
-    nodes: Integers, moments: Moments, widths: Singles, order: Integers, wanted: Singles
-) -> tuple[Singles, NDArray[np.bool_], Singles]:
-    """Each node's polynomial, whether it differs from its parent's, and each coefficient's gain.
-
-    Coefficients are solved one at a time, in `order`. `wanted` is 1 for the targets to fit.
+    A target that is mostly noise asks for more proof, above all of features that it has not used.
     """
-    values, gains = padded_zeros(*moments.first.shape), padded_zeros(*moments.first.shape[1:])
-    is_leaf = nodes[:, LEFT] == np.arange(len(nodes))
-    changed = is_leaf | ((nodes[-1, DEPTH] - nodes[:, DEPTH]) % 2 == 0)
-    constants = _THRESHOLD, _FEW_EVENTS, _RIDGE, _PRIOR_EVENTS, _ENTRY, _INHERIT
-    _fit(nodes, *moments, widths, order, wanted, constants, values, changed, gains)
+    return np.asarray(1.5 + (1 - explained) * (2 + 12 / (1 + shares / 0.02)))
+
+
+def fit_leaves(
+    nodes: Integers, moments: Moments, widths: Floats, order: Integers, least: Floats
+) -> tuple[Singles, NDArray[np.bool_], Singles]:
+    """Each leaf's polynomial, which nodes have added to it, and each coefficient's gain.
+
+    Coefficients are solved one at a time, in `order`. `least`, (basis, targets), holds their c.
+    """
+    spans, leaves = leaf_spans(nodes), is_leaf(nodes)
+    rarities, noise = _noise_levels(nodes, spans, moments)
+    root, noise = noise[0] + 1e-30, noise[leaves][np.argsort(nodes[leaves, LEAF])]
+    own = moments.second[:, 0] / (moments.gram[:, -1, :1] + 1e-30)
+    second = moments.second * np.maximum(1, noise / (own + 1e-20)).astype(np.float32)[:, None]
+    precisions = (1 / (noise / root + _NOISE_FLOOR)).astype(np.float32)
+    limits = np.full(moments.first.shape[1:], np.inf)
+    limits[:, 1 : 1 + least.shape[1]] = least
+
+    values, gains = padded_zeros(*moments.first.shape), padded_zeros(*limits.shape)
+    changed = leaves | ((nodes[-1, DEPTH] - nodes[:, DEPTH]) % 2 == 0)
+    sums = moments.centres, moments.gram, padded(moments.first), second, precisions
+    # A deeper level makes more trials, and so meets greater chance gains.
+    trials = (nodes[:, DEPTH] + 1) / _PLAIN_LEVEL
+    _fit(
+        spans,
+        rarities,
+        trials,
+        *sums,
+        limits,
+        np.array([0.0, *widths]),
+        order,
+        values,
+        changed,
+        gains,
+    )
     return values, changed, gains
 
 
-@kernel
-def _merge(
-    nodes: Integers, centres: Singles, gram: Singles, first: Singles, second: Singles
-) -> None:
-    n_basis, width = first.shape[1:]
-    for node in range(len(nodes) - 1, -1, -1):
-        left = nodes[node, LEFT]
-        if left == node:
-            continue
-        right = left + 1
-        a, b = gram[left, n_basis, 0], gram[right, n_basis, 0]
-        # The children's centres lie at −share·gap and (1 − share)·gap from the node's.
-        share = b / (a + b) if b > 0 else np.float32(0)
-        rest = np.float32(1) - share
-        gap = load(centres, (right, 0)) - load(centres, (left, 0))
-        store(centres, (node, 0), load(centres, (left, 0)) + splat(share) * gap)
-        between = gram[left, 0, 0] * share * share + gram[right, 0, 0] * rest * rest
-        both = load(gram, (left, n_basis, 0)) + load(gram, (right, n_basis, 0))
-        store(gram, (node, n_basis, 0), both + splat(a * share) * gap * gap)
-        for j in range(n_basis):
-            step = centres[right, j] - centres[left, j]
-            both = load(gram, (left, j, 0)) + load(gram, (right, j, 0))
-            store(gram, (node, j, 0), both + splat(between * step) * gap)
-            down, up = splat(-share * step), splat(rest * step)
-            for k in range(0, width, LANES):
-                both = load(first, (left, j, k)) + load(first, (right, j, k))
-                both = both + down * load(first, (left, 0, k)) + up * load(first, (right, 0, k))
-                store(first, (node, j, k), both)
-                both = load(second, (left, j, k)) + down * down * load(second, (left, 0, k))
-                both = both + load(second, (right, j, k)) + up * up * load(second, (right, 0, k))
-                store(second, (node, j, k), both)
+def _noise_levels(nodes: Integers, spans: Integers, moments: Moments) -> tuple[Floats, Floats]:
+    """For each node, one over its effective number of events, and Σr²/Σ|w| for each target.
+
+    A cut may have set a few heavy or outlying events aside, so both lean on the parent's.
+    """
+    sums = np.hstack([moments.gram[:, -1, :1], moments.second[:, 0]], dtype=float)
+    sums = np.add.reduceat(np.vstack([sums, sums[:1]]), spans.ravel())[::2]
+    weight = sums[:, 0] + 1e-30
+    noise = sums[:, 1:] / weight[:, None]
+    typical = noise[:, 0].copy()
+    splits = np.flatnonzero(~is_leaf(nodes))
+    for depth in range(nodes[-1, DEPTH]):
+        parents = splits[nodes[splits, DEPTH] == depth].repeat(2)
+        children = nodes[parents, LEFT] + np.arange(len(parents)) % 2
+        own = typical[children]
+        typical[children] = np.maximum(
+            own, own ** (1 - _INHERITANCE) * typical[parents] ** _INHERITANCE
+        )
+        doubt = _NOISE_EVENTS * typical[children]
+        share = doubt / (doubt + weight[children])
+        noise[children] += share[:, None] * (noise[parents] - noise[children])
+    return typical / weight, noise
 
 
 @kernel
 def _fit(
-    nodes: Integers,
+    spans: Integers,
+    rarities: Floats,
+    trials: Floats,
     centres: Singles,
     gram: Singles,
-    first: Singles,
+    gradients: Singles,
     second: Singles,
-    widths: Singles,
+    precisions: Singles,
+    limits: Floats,
+    widths: Floats,
     order: Integers,
-    wanted: Singles,
-    constants: tuple[float, float, float, float, float, float],
     values: Singles,
     changed: NDArray[np.bool_],
     gains: Singles,
 ) -> None:
-    threshold, few_events, ridge, prior_events, entry, inherit = constants
-    n_basis, width = first.shape[1:]
-    gradient = np.zeros(width, np.float32)
-    before = np.zeros((n_basis, width), np.float32)
-    typical = np.zeros(len(nodes))
-    for node in range(len(nodes)):
-        weight, squares = gram[node, n_basis, 0], second[node, 0, 0]
-        own = squares / weight if squares > 0 else 0.0
-        typical[node] = own * max(1, typical[node] / own) ** inherit if own else typical[node]
-        solve = changed[node] and squares > 0
-        changed[node] = False
-        if solve:
-            c = np.float32(threshold + few_events * typical[node] / weight)
-            for j in range(n_basis):
-                for k in range(0, width, LANES):
-                    store(before, (j, k), load(values, (node, j, k)))
+    """Lanes run over targets. `changed` comes in as the nodes to solve."""
+    size, width = gradients.shape[1:]
+    steps = np.zeros(LANES, np.float32)
+    for node in range(len(spans)):
+        leaves, rarity = range(spans[node, 0], spans[node, 1]), rarities[node]
+        weight = 0.0
+        for leaf in leaves:
+            weight += gram[leaf, size, 0]
+        solve, changed[node] = changed[node] and weight > 0, False
+        for k in range(0, width * solve, LANES):
             for j in order:
-                for k in range(0, width, LANES):
-                    u = load(first, (node, j, k))
-                    for other in range(n_basis):
-                        u = u - splat(gram[node, j, other]) * load(values, (node, other, k))
-                    store(gradient, k, u)
-                penalty = ridge * weight + prior_events * typical[node]
-                inverse = np.float32(1 / (gram[node, n_basis, j] + penalty * widths[j] ** 2))
-                for k in range(width):
-                    noise = (c + wanted[j, k]) * second[node, j, k]
-                    if gradient[k] * gradient[k] > noise:
-                        kept = gradient[k] - noise / gradient[k]
-                        values[node, j, k] += kept * inverse
-                        gains[j, k] += kept * inverse * kept
-                        changed[node] |= (
-                            gradient[k] * gradient[k] > noise + entry * second[node, j, k]
-                        )
-            if not changed[node]:
-                for j in range(n_basis):
-                    for k in range(0, width, LANES):
-                        store(values, (node, j, k), load(before, (j, k)))
-        left = nodes[node, LEFT]
-        for child in range(left, left + 2 * (left != node)):
-            typical[child] = typical[node]
-            for k in range(0, width, LANES):
-                constant = load(values, (node, 0, k))
-                for j in range(1, n_basis):
-                    slope = load(values, (node, j, k))
-                    constant = constant + splat(centres[child, j] - centres[node, j]) * slope
-                    store(values, (child, j, k), slope)
-                store(values, (child, 0, k), constant)
+                mass = moment = splat(0)
+                for leaf in leaves:
+                    share = load(precisions, (leaf, k)) * splat(gram[leaf, size, 0])
+                    mass, moment = mass + share, moment + share * splat(centres[leaf, j])
+                centre = moment / mass
+                gradient = curvature = noise = splat(0)
+                for leaf in leaves:
+                    p, shift = load(precisions, (leaf, k)), splat(centres[leaf, j]) - centre
+                    own = load(gradients, (leaf, j, k)) + shift * load(gradients, (leaf, 0, k))
+                    gradient = gradient + p * own
+                    own = splat(gram[leaf, size, j]) + shift * shift * splat(gram[leaf, size, 0])
+                    curvature = curvature + p * own
+                    own = load(second, (leaf, j, k)) + shift * shift * load(second, (leaf, 0, k))
+                    noise = noise + p * p * own
+
+                ridge, found = (_RIDGE + _PRIOR_EVENTS * rarity) * widths[j] * widths[j], False
+                for i in range(LANES):
+                    u = np.float64(lane(gradient, i))
+                    least = limits[j, k + i] + _FEW_EVENTS * rarity
+                    least = max(least * trials[node], 1.0) * lane(noise, i)
+                    steps[i] = 0
+                    if u * u > least:
+                        stiffness = lane(curvature, i) + ridge * lane(mass, i)
+                        steps[i], found = (u - least / u) / stiffness, True
+                        gains[j, k + i] += steps[i] * stiffness * steps[i] * weight / lane(mass, i)
+                if not found:
+                    continue
+
+                changed[node], step = True, load(steps, 0)
+                for leaf in leaves:
+                    offset = (splat(centres[leaf, j]) - centre) * step
+                    store(values, (leaf, j, k), load(values, (leaf, j, k)) + step)
+                    store(values, (leaf, 0, k), load(values, (leaf, 0, k)) + offset)
+                    for other in range(size):
+                        change = splat(gram[leaf, j, other]) * step
+                        change = change + splat(gram[leaf, 0, other]) * offset
+                        at = (leaf, other, k)
+                        store(gradients, at, load(gradients, at) - change)

@@ -7,13 +7,13 @@ from treelevel.trees.binning import Floats
 
 MOST_TREES = 1000
 
-_TOP_RATE = 0.15
-_RAMP = 66.0
+_TOP_RATE = 0.12
+_RAMP = 90.0
 _PATIENCE = 30
 # A target drops trees only if they do harm beyond this share of the validation noise.
-_DOUBT = 0.3
+_DOUBT = 0.2
 # The least gain, as a share of the variance learned so far, for which more trees are grown.
-_TOLERANCE = 2e-4
+_TOLERANCE = 1e-4
 
 
 def learning_rate(tree: int, n_trees: int | None) -> float:
@@ -42,9 +42,10 @@ def improving(changes: Floats, noise: Floats) -> NDArray[np.bool_]:
     return len(changes) - best < _PATIENCE + best // 5
 
 
-def converged(changes: Floats, scales: Floats) -> bool:
-    """Whether the last fifth of the trees has gained nothing worth their time."""
-    if len(changes) < 2 * _RAMP + _PATIENCE:
+def converged(changes: Floats, noise: Floats) -> bool:
+    """Whether the last fifth of the trees has gained too little, given half its own error."""
+    if len(changes) < 2 * _RAMP:
         return False
-    recent = changes[-len(changes) // 5 :].sum(axis=0)
-    return bool(len(changes) >= MOST_TREES or np.median(recent / scales) > -_TOLERANCE)
+    last = slice(-len(changes) // 5, None)
+    recent = changes[last].sum(axis=0) + np.linalg.norm(noise[last], axis=0) / 2
+    return bool(len(changes) >= MOST_TREES or np.median(recent) > -_TOLERANCE)
