@@ -76,6 +76,20 @@ def models(bench: Bench) -> None:
         measure(bench, f"{name}, Wilks", experiment.using(asymptotic=True), POINTS[3])
 
 
+def simulations(bench: Bench) -> None:
+    """Where `models` keeps one simulated sample, this draws many, as their errors assume."""
+    for size, repeats, point in ((100_000, 20, POINTS[1]), (1000, 200, POINTS[2])):
+        p_values = []
+        for number, data in enumerate(pseudo_experiments(bench, nature(), point)):
+            if number % (2000 // repeats) == 0:
+                events = tl.ZHModel(background=2.0).simulate(size, 10 + number)
+                experiment = tl.Experiment(
+                    model(True), events, LUMI, toys=1999, random_state=number
+                )
+            p_values.append(experiment.p_value(point, data))
+        show(bench, f"{repeats} simulations of {size:,}", point, p_values)
+
+
 def variants(bench: Bench) -> None:
     experiment = tl.Experiment(tabulated(True), sample(1), LUMI)
     measure(bench, "binned", experiment.using(statistic="binned"), POINTS[2])
@@ -135,12 +149,7 @@ def nuisances(bench: Bench) -> None:
     """All four nuisances at once. Their measurements fluctuate about the true values."""
     # The p-value (1 + k)/(1 + toys) is exact at 5% for 199 toys.
     experiment = tl.Experiment(model(True), with_systematics(sample(1)), LUMI, toys=199)
-    for side, shift, point in (
-        ("up", 1, POINTS[0]),
-        ("down", -1, POINTS[0]),
-        ("up", 1, POINTS[2]),
-        ("down", -1, POINTS[4]),
-    ):
+    for side, shift, point in (("up", 1, POINTS[0]), ("down", -1, POINTS[2])):
         parts = []
         for part in with_systematics(nature()).samples:
             factors = [getattr(s, side) for name, s in part.systematics.items() if name != "energy"]
@@ -166,4 +175,4 @@ def profiled(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    bench.run_parts(models, variants, intervals, counting, nuisances, profiled)
+    bench.run_parts(models, simulations, variants, intervals, counting, nuisances, profiled)

@@ -15,6 +15,7 @@ from benchmarks import many_operators
 from benchmarks.harness import Bench, measure, run_process
 
 LUMI = 138.0
+COMMAND = [sys.executable, "-m", "treelevel", "eft"]
 NAMES = ["cHW", "cHWtil", "cHq3"]
 PT_EDGES = [200, 250, 300, 400, 500, 700, 1000, np.inf]
 
@@ -28,7 +29,7 @@ class ZH:
         self.train, self.test = (self.process.simulate(size, seed) for seed in (0, 1))
         self.fresh = self.process.simulate(size, 2, summed=True)
         self.scores = self.process.true_coefficients(self.fresh.features)[:, :3]
-        self.toys = 1000 if quick else 40_000
+        self.toys = 1000 if quick else 20_000
         tl.BoostedInformationTree(5).fit(self.train.features[:5000], self.train.weights[:5000])
         self.seconds, self.tree = self.fit(tl.BoostedInformationTree(n_jobs=1))
 
@@ -91,6 +92,9 @@ def optimality(bench: Bench) -> None:
         show(bench, f"Fisher information kept, tree ({case.seconds:.1f} s)", ours)
         show(bench, "Fisher information kept, authors' settings", theirs)
         show(bench, "loss of the tree over that of the authors", (1 - ours) / (1 - theirs), ".2f")
+        clean = case.process.simulate(len(case.train), 0, summed=True)
+        tree = tl.BoostedInformationTree().fit(clean.features, clean.weights)
+        show(bench, "Fisher information kept, tree, noise-free weights", case.kept_by(tree))
         ideal = widths(
             case.experiment(tl.KnownRatio(case.process.true_coefficients, case.process.terms))
         )
@@ -100,7 +104,7 @@ def optimality(bench: Bench) -> None:
 
 def gain(bench: Bench) -> None:
     case = zh(bench.quick, 2.0)
-    learned = case.experiment(case.tree).using(toys=case.toys // 4)
+    learned = case.experiment(case.tree).using(toys=case.toys // 2)
     binned = learned.using(features="pT", bins=PT_EDGES)
     for linear in (False, True):
         ours, theirs = (widths(e.using(linear=linear)) for e in (learned, binned))
@@ -118,11 +122,13 @@ def gain(bench: Bench) -> None:
 def network(bench: Bench) -> None:
     case = zh(bench.quick, 2.0)
     show(bench, f"Fisher information, default tree, {case.seconds:.1f} s", case.kept_by(case.tree))
-    for n_trees in (5, 10, 20, 40):
+    for n_trees in (5, 20, 40):
         seconds, tree = case.fit(
             tl.BoostedInformationTree(n_trees, learning_rate=min(0.5, 5 / n_trees), n_jobs=1)
         )
         show(bench, f"Fisher information, {n_trees} trees, {seconds:.1f} s", case.kept_by(tree))
+        if n_trees == 20:
+            show(bench, "95% width, 20 trees", widths(case.experiment(tree)), ".4g")
     for n_epochs in (4, 40):
         seconds, net = case.fit(tl.NeuralClassifier(n_epochs=n_epochs))
         show(
@@ -149,14 +155,13 @@ def mixture(bench: Bench) -> None:
 
 def vbfh(bench: Bench) -> None:
     files = sorted((bench.data / "eft").glob("smeftsim_VBFH-*.lhe.gz"))
-    command = [sys.executable, "-m", "treelevel", "eft"]
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "vbfh.tlm")
         for step in (
             ["train", *files, "-o", model],
             ["limits", model, *files, "--lumi", 1, "-o", folder],
         ):
-            usage = run_process([*command, *step])
+            usage = run_process([*COMMAND, *step])
             bench.value(step[0], f"{usage.wall_seconds:.1f} s, {usage.cpu_seconds:.1f} CPU s")
         for name, entry in json.loads(Path(folder, "limits.json").read_text()).items():
             ours, rate = (
@@ -190,7 +195,7 @@ def largest(bench: Bench) -> None:
     """Cross-fitted training and profiled limits. Run this part alone for its peak memory."""
     size, count = (20_000, 4) if bench.quick else (1_000_000, 26)
     sample = many_operators.simulate(size, count, 0)
-    # `eft train` and `eft limits` hold the weights in double precision.
+    # As from an LHE file, in double precision.
     sample.weights.monomials = sample.weights.monomials.astype(np.float64)
     tree = tl.BoostedInformationTree(n_trees=20, n_folds=2)
     bench.value("training", measure(lambda: tree.fit(sample.features, sample.weights))[0], "s")
@@ -199,7 +204,9 @@ def largest(bench: Bench) -> None:
     for name in experiment.coefficients[::13]:
         seconds, scan = measure(lambda name=name: experiment.scan(name, profile=True))
         bench.value(f"{seconds:.0f} s, profiled", scan)
-    bench.value("peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, "GB")
+    bench.value(
+        "peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6 * 1.024, "GB"
+    )
 
 
 def run(bench: Bench) -> None:
