@@ -5,6 +5,7 @@ name the off-shell model, to save training it.
 """
 
 import ctypes
+import json
 import os
 import tempfile
 import threading
@@ -27,7 +28,7 @@ FOLDER = Path(_FOLDER.name)
 
 
 def run(bench: Bench) -> None:
-    bench.run_parts(ggzz, ten_regions, eft, offshell)
+    bench.run_parts(ggzz, xgboost, tl2cgen, eft, offshell)
 
 
 def _compile(name: str, *sources: Any) -> tuple[ctypes.CDLL, float]:
@@ -64,14 +65,14 @@ def _tl2cgen(
     bench: Bench, boosters: list[Any], chosen: np.ndarray, X: np.ndarray, k: int, level: str
 ) -> tuple[float, np.ndarray]:
     """As `_calls`, with the booster `chosen` for each point. `level` is the optimisation."""
-    import tl2cgen
     import treelite
+    from tl2cgen import generate_c_code
 
     addresses, compiling = [], 0.0
     for booster in boosters:
         folder = Path(tempfile.mkdtemp(dir=FOLDER))
         model = treelite.frontend.from_xgboost(booster)
-        tl2cgen.generate_c_code(model, folder, params={"parallel_comp": 20})
+        generate_c_code(model, folder, params={"parallel_comp": 20})
         library, seconds = _compile(folder.name, level, "-Wl,-Bsymbolic", *folder.glob("*.c"))
         addresses.append(ctypes.cast(library.predict, ctypes.c_void_p).value)
         compiling += seconds
@@ -126,43 +127,65 @@ def ggzz(bench: Bench) -> None:
     bench.value("largest difference from OpenLoops", difference.max())
 
 
-def ten_regions(bench: Bench) -> None:
-    """A point goes to the booster of its region. XGBoost is given whole batches, its best case."""
-    amplitude, n = tl.amplitudes.ggzz(), 1_000 if bench.quick else 100_000
-    X = _points(n, 10, seed=1)
-    regressors = fit_regressors(X, amplitude(X)[:, None], 10, amplitude.process, 0, 1)
-    paper = to_model(regressors, amplitude.domain, ["m2"], amplitude.process)
-    bench.value("training points, leaves", f"{n:,}, {paper.forest.n_leaves:,}")
+class _TenRegions:
+    """The paper's model, and points that go to the booster of their region in random order."""
 
-    X = _points(20_000)
-    region = region_of(*region_axes(amplitude.process.phase_space, *X.T))
-    boosters = [regressor.booster for regressor in regressors[0]]
+    def __init__(self, bench: Bench) -> None:
+        amplitude, n = tl.amplitudes.ggzz(), 1_000 if bench.quick else 100_000
+        X = _points(n, 10, seed=1)
+        regressors = fit_regressors(X, amplitude(X)[:, None], 10, amplitude.process, 0, 1)
+        self.model = to_model(regressors, amplitude.domain, ["m2"], amplitude.process)
+        bench.value("training points, leaves", f"{n:,}, {self.model.forest.n_leaves:,}")
+        self.X = _points(20_000)
+        self.region = region_of(*region_axes(amplitude.process.phase_space, *self.X.T))
+        self.boosters = [regressor.booster for regressor in regressors[0]]
+        self.scales = np.array([regressor.scale for regressor in regressors[0]])[self.region]
+
+    def compare(self, bench: Bench, peers: dict[str, float], values: np.ndarray) -> None:
+        np.testing.assert_allclose(values * self.scales[:, None], self.model.predict(self.X), 1e-4)
+        for what, model in (("pretrained", tl.load("ggzz")), ("same_trees", self.model)):
+            name = f"{what}_{next(iter(peers))}"
+            function = getattr(_export(bench, model, name), f"{name}_eval")
+            bench.compare(what, _calls("exported", function, self.X)[0], peers, "ns")
+
+
+_ten_regions = cache(lambda quick: _TenRegions(Bench(quick)))
+
+
+def xgboost(bench: Bench) -> None:
+    from xgboost.core import _LIB
+
+    paper, point = _ten_regions(bench.quick), np.zeros((1, 2))
+    handles = np.array([booster.handle.value for booster in paper.boosters], np.uintp)[paper.region]
+    config = {"type": 0, "training": False, "iteration_begin": 0, "iteration_end": 0}
+    config |= {"strict_shape": False, "missing": float("nan"), "cache_id": 0}
+    texts = [
+        ctypes.create_string_buffer(json.dumps(t).encode())
+        for t in (point.__array_interface__, config)
+    ]
+    predict = ctypes.cast(_LIB.XGBoosterPredictFromDense, ctypes.c_void_p).value
+    call = predict, handles.ctypes.data, *map(ctypes.addressof, texts), point.ctypes.data
+    single, values = _calls("xgboost", (ctypes.c_void_p * 5)(*call), paper.X, repeats=2)
+    batches = [(b, paper.X[paper.region == r]) for r, b in enumerate(paper.boosters)]
+    seconds, _ = measure(lambda: [booster.inplace_predict(X) for booster, X in batches], 3)
+    paper.compare(bench, {"XGBoost": single, "in batches": 1e9 * seconds / len(paper.X)}, values)
+
+
+def tl2cgen(bench: Bench) -> None:
+    paper = _ten_regions(bench.quick)
     # These trees run no faster above -O1, and compile for twice as long.
-    tl2cgen_ns, values = _tl2cgen(bench, boosters, region, X, 1, "-O1")
-    scales = np.array([regressor.scale for regressor in regressors[0]])[region]
-    np.testing.assert_allclose(values[:, 0] * scales, paper.predict(X)[:, 0], rtol=1e-4)
-    seconds, _ = measure(
-        lambda: [b.inplace_predict(X[region == r]) for r, b in enumerate(boosters)], 3
-    )
-    peers = {"XGBoost": 1e9 * seconds / len(X), "tl2cgen": tl2cgen_ns}
-    library = _export(bench, tl.load("ggzz"), "pretrained")
-    bench.compare(
-        "the pretrained model", _calls("exported", library.pretrained_eval, X)[0], peers, "ns"
-    )
-    library = _export(bench, paper, "paper")
-    bench.compare(
-        "the same trees, exported", _calls("exported", library.paper_eval, X)[0], peers, "ns"
-    )
+    single, values = _tl2cgen(bench, paper.boosters, paper.region, paper.X, 1, "-O1")
+    paper.compare(bench, {"tl2cgen": single}, values)
 
 
 def eft(bench: Bench) -> None:
     """200 trees of depth 5 with nine outputs, on the ZH model."""
-    import xgboost
+    from xgboost import XGBRegressor
 
     sample = tl.ZHModel().simulate(10_000 if bench.quick else 50_000, random_state=0)
     X, weights = sample.features.to_numpy(float), sample.weights
     fresh = tl.ZHModel().simulate(20_000, random_state=1).features.to_numpy(float)
-    peer = xgboost.XGBRegressor(
+    peer = XGBRegressor(
         n_estimators=200,
         max_depth=5,
         learning_rate=0.2,

@@ -27,3 +27,21 @@ void provider(void (*evaluate)(int, const double *, double *, double *), size_t 
     for (size_t i = 0; i < n; i++)
         evaluate(1, momenta + i * d, out + i * k, &accuracy);
 }
+
+/* XGBoosterPredictFromDense, the fastest call of its C interface. `array` describes `point`. */
+typedef int (*predict_dense)(void *, const char *, const char *, void *, const void *, void *,
+    const float **);
+struct xgboost { predict_dense predict; void **boosters; const char *array, *config; double *point; };
+
+void xgboost(const struct xgboost *call, size_t n, size_t d, size_t k, const double *x, double *out)
+{
+    for (size_t i = 0; i < n; i++) {
+        const unsigned long *shape;
+        unsigned long dimensions;
+        const float *result;
+        for (size_t j = 0; j < d; j++)
+            call->point[j] = x[i * d + j];
+        if (!call->predict(call->boosters[i], call->array, call->config, NULL, &shape, &dimensions, &result))
+            out[i * k] = *result;
+    }
+}

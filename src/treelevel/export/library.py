@@ -111,7 +111,9 @@ def _check_names(name: str, model_names: Sequence[str]) -> None:
 def _model_of(estimator: Any) -> Model:
     model = estimator if isinstance(estimator, Model) else getattr(estimator, "model_", None)
     if not isinstance(model, Model):
-        raise InputError(f"expected a fitted model, got {estimator!r}")
+        raise InputError(
+            f"expected a fitted surrogate or Boosted Information Tree, got {estimator!r}"
+        )
     return model
 
 
