@@ -20,7 +20,6 @@ from treelevel.tables import as_matrix
 Values = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 _CHUNK = 4096
-_DOMAIN_PARAMETERS = ("sqrt_s_max", "pt_min", "mass_range")
 
 
 class Amplitude(ABC):
@@ -36,6 +35,8 @@ class Amplitude(ABC):
 
     #: Set where `compute` releases the GIL and keeps no global state. Threads then run it.
     thread_safe = False
+    #: The `parameters` that only bound the domain, and so change no value.
+    domain_parameters: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -91,7 +92,7 @@ class Amplitude(ABC):
                 "alpha_s": process.alpha_s,
                 **process.parameters,
             }
-        identity |= {key: v for key, v in self.parameters.items() if key not in _DOMAIN_PARAMETERS}
+        identity |= {k: v for k, v in self.parameters.items() if k not in self.domain_parameters}
         return json.loads(to_json(identity))
 
     def outputs(self, X: NDArray[np.float64], pieces: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -102,15 +103,21 @@ class Amplitude(ABC):
         """The values, (n,) or (n, k) for several outputs, and their relative accuracy, (n,)."""
         points, _ = as_matrix(X, self.domain.names)
         self.domain.check(points)
-        pieces, accuracy = np.empty((len(points), len(self.piece_names))), np.empty(len(points))
-        with progress(self.name, len(points), "points") as bar:
-            for start in range(0, len(points), _CHUNK):
+        pieces, accuracy = (self.compute if 0 < len(points) <= _CHUNK else self._in_chunks)(points)
+        values = self.outputs(points, np.reshape(pieces, (-1, len(self.piece_names))))
+        return values[:, 0] if len(self.output_names) == 1 else values, np.broadcast_to(
+            accuracy, len(points)
+        ).copy()
+
+    def _in_chunks(self, X: NDArray[np.float64]) -> Values:
+        pieces, accuracy = np.empty((len(X), len(self.piece_names))), np.empty(len(X))
+        with progress(self.name, len(X), "points") as bar:
+            for start in range(0, len(X), _CHUNK):
                 rows = slice(start, start + _CHUNK)
-                chunk, accuracy[rows] = self.compute(points[rows])
+                chunk, accuracy[rows] = self.compute(X[rows])
                 pieces[rows] = chunk.reshape(-1, pieces.shape[1])
                 bar.update(len(chunk))
-        values = self.outputs(points, pieces)
-        return values[:, 0] if len(self.output_names) == 1 else values, accuracy
+        return pieces, accuracy
 
     def __call__(self, X: ArrayLike) -> NDArray[np.float64]:
         """The exact values at the rows of X, an array or a data frame."""

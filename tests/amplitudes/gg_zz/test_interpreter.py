@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from treelevel.amplitudes.gg_zz.interpreter import BLOCK, Interpreter
+from treelevel.amplitudes.gg_zz.single_point import PointInterpreter
 from treelevel.model import Program
 
 
@@ -33,6 +34,15 @@ def test_double_double_has_thirty_digits(run_exactly):
     scale = 1 + abs(rounded) + abs(X[:, :1])
     assert np.count_nonzero(exact) > 3 * len(X)
     assert np.all(abs(Interpreter(program).double_double(inputs) - exact) < 1e-30 * scale)
+
+
+def test_single_points_give_the_numbers_of_a_block():
+    def wide(x, y):
+        return [value for k in range(BLOCK + 9) for value in every_step(x + k, y)]
+
+    program = Program.trace(wide, 2)
+    expected = Interpreter(program).both(rows(9))
+    np.testing.assert_array_equal(PointInterpreter(program).both(rows(9)), expected)
 
 
 def test_registers_are_used_again():

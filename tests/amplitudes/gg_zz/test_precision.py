@@ -20,7 +20,7 @@ COUPLINGS = Couplings(1.7, 0.3, 0.25)
 )
 def test_the_estimate_bounds_the_true_error(run_exactly, sqrt_s, pt, m3, m4, claimed):
     point = [sqrt_s, np.sqrt(1 - pt**2 / momentum_squared(sqrt_s, m3, m4)), m3, m4]
-    found = polarised(np.array([point]), 173.0, COUPLINGS)
+    found = polarised(np.array([point]).T, 173.0, COUPLINGS)
     exact = run_exactly(program(), [*point, 173.0, *COUPLINGS]).view(complex)[:18]
     assert np.linalg.norm(found.boxes[0] - exact) <= found.error[0]
     assert found.accuracy(found.boxes)[0] < claimed

@@ -1,6 +1,7 @@
 """gg → ZZ as an `Amplitude`: its parameters, couplings and outputs."""
 
 import math
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -18,8 +19,6 @@ from treelevel.polynomial import label
 
 TERM_NAMES = tuple(label(("dkappa_t",) * power) for power in range(3))
 
-# Points per pass, which bounds the memory.
-_CHUNK = 4096
 # A point whose estimated error is larger has no value.
 _WORST_ACCURACY = 1e-7
 
@@ -62,6 +61,7 @@ class GluonFusionZZ(Amplitude):
     """What `ggzz` returns. `ggzz(**amplitude.parameters)` builds it again."""
 
     thread_safe = True
+    domain_parameters = ("sqrt_s_max", "pt_min", "mass_range")
 
     def __init__(self, parameters: dict[str, Any]) -> None:
         parameters = _checked(parameters)
@@ -85,36 +85,37 @@ class GluonFusionZZ(Amplitude):
         ) ** 2 / 64
 
     def compute(self, X: NDArray[np.float64]) -> Values:
-        values, accuracy = np.empty((len(X), len(self.piece_names))), np.empty(len(X))
-        for start in range(0, len(X), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            values[rows], accuracy[rows] = self._compute(X[rows])
+        values, accuracy = self._compute(X)
         values[~(accuracy <= _WORST_ACCURACY)] = np.nan
         return values, accuracy
 
+    @cached_property
+    def _whole(self) -> "GluonFusionZZ":
+        """Summing amplitudes before squaring keeps the digits that the pieces cancel."""
+        return GluonFusionZZ(self.parameters | {"pieces": False})
+
     def evaluate(self, X: ArrayLike) -> Values:
         if self.parameters["pieces"]:
-            # Summing amplitudes before squaring keeps the digits that the pieces cancel.
-            return GluonFusionZZ(self.parameters | {"pieces": False}).evaluate(X)
+            return self._whole.evaluate(X)
         values, accuracy = super().evaluate(X)
-        if len(failed := np.flatnonzero(~(accuracy <= _WORST_ACCURACY))):
+        if not (reached := accuracy <= _WORST_ACCURACY).all():
             raise InputError(
                 f"ggzz cannot reach a relative accuracy of {_WORST_ACCURACY:g} at this point: "
                 "keep pt_min above 3e-5·sqrt_s_max, and higgs_width above 0 at the Higgs pole",
-                row=int(failed[0]),
+                row=int(reached.argmin()),
             )
         return values, accuracy
 
     def _compute(self, X: NDArray[np.float64]) -> Values:
         p = self.parameters
-        points = np.column_stack(np.broadcast_arrays(*self.phase_space.from_columns(list(X.T))))
+        points = self.phase_space.from_columns(list(X.T))
         found = polarised(points, p["m_t"], self.couplings)
         total, higgs = found.boxes, found.higgs * p["m_t"] ** 2
         if p["pieces"]:
             mixed = np.vecdot(total, higgs)
             sums = [np.vecdot(total, total), np.vecdot(higgs, higgs), mixed, mixed.imag]
         else:
-            sqrt_s, m_h = points[:, :1], p["m_h"]
+            sqrt_s, m_h = X[:, :1], p["m_h"]
             with np.errstate(invalid="ignore", divide="ignore"):
                 higgs /= (sqrt_s - m_h) * (sqrt_s + m_h) + 1j * m_h * p["higgs_width"]
                 total = total + p["kappa_t"] * higgs

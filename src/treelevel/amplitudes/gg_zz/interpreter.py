@@ -5,7 +5,7 @@ so here a register is used again once its value is dead.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,38 +26,49 @@ _ARITY = {
 }
 
 
-class Interpreter:
-    """A step is (op, target, a, b, c). A target is never an operand, so the loops vectorise."""
+def operands_of(program: Program) -> list[list[int]]:
+    """The values that each step reads."""
+    return [step[1 : 1 + _ARITY[step[0]]] for step in program.steps.tolist()]
 
+
+def allocate(program: Program, order: Sequence[int]) -> tuple[Steps, NDArray[np.int64], int]:
+    """The steps in this order, the registers of the results, and the number of registers.
+
+    A step is (op, target, a, b, c). A target is never an operand, so the loops vectorise.
+    """
+    steps, operands = program.steps.tolist(), operands_of(program)
+    last_use = {value: i for i in order for value in operands[i]}
+    last_use |= dict.fromkeys(program.results.tolist(), -1)
+    n_registers = program.n_inputs
+    register = list(range(n_registers + len(steps)))
+    free: list[int] = []
+    allocated = []
+    for i in order:
+        if not free:
+            free.append(n_registers)
+            n_registers += 1
+        register[program.n_inputs + i] = target = free.pop()
+        sources = [register[value] for value in operands[i]] or steps[i][1:]
+        allocated.append([steps[i][0], target, *sources, 0, 0][:5])
+        free += {register[value] for value in operands[i] if last_use[value] == i}
+    return np.array(allocated, np.uint32), np.array(register)[program.results], n_registers
+
+
+class Interpreter:
     def __init__(self, program: Program) -> None:
         self.n_inputs, self.constants = program.n_inputs, program.constants
-        steps = program.steps.tolist()
-        operands = [step[1 : 1 + _ARITY[step[0]]] for step in steps]
-        last_use = {value: i for i, values in enumerate(operands) for value in values}
-        last_use |= dict.fromkeys(program.results.tolist(), -1)
+        self.steps, self.results, self.n_registers = allocate(program, range(len(program.steps)))
 
-        register = list(range(program.n_inputs))
-        free: list[int] = []
-        self.n_registers = program.n_inputs
-        allocated = []
-        for i, (step, values) in enumerate(zip(steps, operands, strict=True)):
-            if not free:
-                free.append(self.n_registers)
-                self.n_registers += 1
-            register.append(free.pop())
-            sources = [register[value] for value in values] or step[1:]
-            allocated.append([step[0], register[-1], *sources, 0, 0][:5])
-            free += {register[value] for value in values if last_use[value] == i}
-        self.steps = np.array(allocated, np.uint32)
-        self.results = np.array(register)[program.results]
+    def both(self, X: Floats) -> tuple[Floats, Floats]:
+        return self.double_double(X), self.double(X)
 
     def double(self, X: Floats) -> Floats:
         """The results, (n, n_outputs), for the rows of X."""
-        return self._run(X, _run_double, parts=1)
+        return self._run(X, run_double, parts=1)
 
     def double_double(self, X: Floats) -> Floats:
         """The same, computed with 32 digits and then rounded."""
-        return self._run(X, _run_double_double, parts=2)
+        return self._run(X, run_double_double, parts=2)
 
     def _run(self, X: Floats, run: Callable[..., None], parts: int) -> Floats:
         out = np.empty((len(X), len(self.results)))
@@ -81,7 +92,7 @@ def _aligned(*shape: int) -> Floats:
 
 
 @kernel
-def _run_double(steps: Steps, constants: Floats, r: Floats, n: int) -> None:
+def run_double(steps: Steps, constants: Floats, r: Floats, n: int) -> None:
     for k in range(len(steps)):
         op, to, a, b, c = steps[k, 0], steps[k, 1], steps[k, 2], steps[k, 3], steps[k, 4]
         if op == Op.MULTIPLY.value:
@@ -113,7 +124,7 @@ def _run_double(steps: Steps, constants: Floats, r: Floats, n: int) -> None:
 
 
 @kernel
-def _run_double_double(steps: Steps, constants: Floats, r: Floats, n: int) -> None:
+def run_double_double(steps: Steps, constants: Floats, r: Floats, n: int) -> None:
     for k in range(len(steps)):
         op, to, a, b, c = steps[k, 0], steps[k, 1], steps[k, 2], steps[k, 3], steps[k, 4]
         if op == Op.MULTIPLY.value:

@@ -6,6 +6,7 @@ loss: its error is then known exactly, and shrinks with the unit of rounding.
 """
 
 import threading
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from treelevel.amplitudes.gg_zz.algebra import Real
 from treelevel.amplitudes.gg_zz.diagrams import Couplings, Kinematics, amplitudes
 from treelevel.amplitudes.gg_zz.interpreter import Floats, Interpreter
+from treelevel.amplitudes.gg_zz.single_point import PointInterpreter
 from treelevel.model.program import Program
 
 Complexes = NDArray[np.complex128]
@@ -23,6 +25,8 @@ Complexes = NDArray[np.complex128]
 _SHRINK = 2.0**-46
 # The sums over polarisations are taken in double precision.
 _ROUNDING = 1e-15
+# Up to here, one point after the other is quicker than a block.
+_FEW_POINTS = 7
 
 _tracing = threading.Lock()
 
@@ -36,7 +40,7 @@ class Polarised(NamedTuple):
 
     def accuracy(self, total: Complexes) -> Floats:
         """The relative error of Σ|total|², where `total` is B plus a multiple of H."""
-        return 2 * self.error / np.linalg.norm(total, axis=1) + _ROUNDING
+        return 2 * self.error / _norm(total) + _ROUNDING
 
 
 def _steps(sqrt_s: Real, cos_theta: Real, m3: Real, m4: Real, m_t: Real, *rest: Real) -> list[Real]:
@@ -45,22 +49,30 @@ def _steps(sqrt_s: Real, cos_theta: Real, m3: Real, m4: Real, m_t: Real, *rest: 
     return [part for z in boxes + higgs for part in (z.re, z.im)]
 
 
+@cache
 def program() -> Program:
     """From (√s, cos θ, m₃, m₄, m_t, *couplings) to the real and imaginary parts of B, then H."""
     return Program.trace(_steps, 5 + len(Couplings._fields))
 
 
 @cache
-def _interpreter() -> Interpreter:
-    return Interpreter(program())
+def _interpreter(single: bool) -> Interpreter | PointInterpreter:
+    return PointInterpreter(program()) if single else Interpreter(program())
 
 
-def polarised(points: Floats, m_t: float, couplings: Couplings) -> Polarised:
-    """At the rows (√s, cos θ, m₃, m₄), in GeV."""
+def polarised(points: Sequence[Real], m_t: float, couplings: Couplings) -> Polarised:
+    """At the columns √s, cos θ, m₃ and m₄, in GeV. The masses may be plain numbers."""
+    inputs = np.empty((len(points[0]), 5 + len(couplings)))
+    for column, values in enumerate([*points, m_t, *couplings]):
+        inputs[:, column] = values
     with _tracing:
-        interpreter = _interpreter()
-    inputs = np.column_stack([points, np.tile([m_t, *couplings], (len(points), 1))])
-    boxes, higgs = np.split(interpreter.double_double(inputs).view(complex), 2, axis=1)
-    rough, _ = np.split(interpreter.double(inputs).view(complex), 2, axis=1)
-    lost, size = np.linalg.norm([rough - boxes, boxes], axis=2)
-    return Polarised(boxes, higgs, _SHRINK * lost + _ROUNDING * size)
+        interpreter = _interpreter(len(inputs) <= _FEW_POINTS)
+    precise, rough = (parts.view(complex) for parts in interpreter.both(inputs))
+    half = precise.shape[1] // 2
+    boxes = precise[:, :half]
+    error = _SHRINK * _norm(rough[:, :half] - boxes) + _ROUNDING * _norm(boxes)
+    return Polarised(boxes, precise[:, half:], error)
+
+
+def _norm(z: Complexes) -> Floats:
+    return np.sqrt(np.vecdot(z, z).real)
