@@ -7,6 +7,7 @@ import pytest
 
 from treelevel.amplitudes import FunctionAmplitude
 from treelevel.amplitudes.fingerprint import fingerprint
+from treelevel.amplitudes.sources import open_amplitude
 from treelevel.errors import DomainError, InputError
 
 BOX = {"a": (0, 5), "b": (0, 5)}
@@ -55,12 +56,15 @@ def test_a_function_that_does_not_fit(function, message):
 SOURCE = """
 MASSES = {"top": 173.0}
 calls = 0
+WIDTHS, log, tally = [1.5], [], [0]
 def propagator(s):
     return 1 / (s - MASSES["top"] ** 2)
 def amplitude(s, coupling=2):
     global calls
     calls += 1
-    return coupling * propagator(s)
+    tally[0] += 1
+    log.append(s)
+    return coupling * propagator(s) * WIDTHS[0]
 """
 
 
@@ -70,6 +74,8 @@ def amplitude(s, coupling=2):
         ("173.0", "172.5", True),
         ("1 / (s -", "1 / (s +", True),
         ("coupling=2", "coupling=3", True),
+        ("[1.5]", "[1.4]", True),
+        ("[], [0]", "[2.0], [1]", False),
         ("calls = 0", "calls = 7  # a counter is no setting\n", False),
     ],
 )
@@ -80,3 +86,33 @@ def test_the_fingerprint_follows_what_changes_values(old, new, changes):
         return fingerprint(module["amplitude"])
 
     assert (of(SOURCE) != of(SOURCE.replace(old, new))) == changes
+
+
+def test_a_keyword_named_like_a_cut_is_part_of_a_functions_identity():
+    loose, tight = (
+        FunctionAmplitude(np.hypot, BOX, parameters={"pt_min": cut}).identity for cut in (1, 20)
+    )
+    assert loose != tight
+
+
+SUBCLASS = """
+from treelevel.amplitudes import Amplitude, load_process
+class Own(Amplitude):
+    def __init__(self, mass=173.0):
+        super().__init__("own", load_process("gghh"))
+        self.mass = mass
+    def compute(self, X):
+        return self.loop(X[:, :1]), 0 * X[:, 0]
+    def loop(self, sqrt_s):
+        return sqrt_s / self.mass
+"""
+
+
+def test_the_identity_of_a_subclass_follows_its_keywords_and_methods(tmp_path, monkeypatch):
+    (tmp_path / "own_first.py").write_text(SUBCLASS)
+    (tmp_path / "own_edited.py").write_text(SUBCLASS.replace("/ self", "* self"))
+    monkeypatch.syspath_prepend(tmp_path)
+    first = open_amplitude("own_first:Own").identity
+    assert first == open_amplitude("own_first:Own").identity
+    assert first != open_amplitude("own_first:Own", {"mass": 170.0}).identity
+    assert first != open_amplitude("own_edited:Own").identity

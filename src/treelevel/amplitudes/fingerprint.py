@@ -12,13 +12,14 @@ import numpy as np
 
 
 def fingerprint(function: Any) -> str:
-    """Covers its code, the functions of its module that it calls, and the settings that they read.
+    """Of a callable or class: its code, what it calls in its module, and the settings they read.
 
     Comments do not count. Neither do other modules, files or programs, which it cannot see.
     """
     inner = getattr(function, "func", function)
     module = getattr(inner, "__module__", None)
-    text = "\n".join(_describe(function, module, set()))
+    subject = _members(function) if isinstance(function, type) else function
+    text = "\n".join(_describe(subject, module, set()))
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
@@ -53,7 +54,12 @@ def _parts(value: Any, module: str | None) -> list[Any]:
         return [value.__code__, value.__defaults__, value.__kwdefaults__, _settings(value)]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
-    return [vars(type(value)).get("__call__"), getattr(value, "__dict__", None)]
+    return [_members(type(value)), getattr(value, "__dict__", None)]
+
+
+def _members(cls: type) -> dict[str, Any]:
+    """The methods and constants of a class."""
+    return {k: v for k, v in vars(cls).items() if callable(v) or not k.startswith("__")}
 
 
 def _settings(function: FunctionType) -> dict[str, Any]:
@@ -66,13 +72,20 @@ def _settings(function: FunctionType) -> dict[str, Any]:
         name: function.__globals__[name] for name in _loaded(steps) & function.__globals__.keys()
     }
     outer |= {name: cell.cell_contents for name, cell in cells.items()}
-    fills_containers = any(
-        step.opname == "STORE_SUBSCR" or step.argval in ("append", "extend") for step in steps
-    )
+    changed |= _filled(steps)
+    return {name: value for name, value in sorted(outer.items()) if name not in changed}
+
+
+def _filled(steps: list[dis.Instruction]) -> set[str]:
+    """The outer names in `name.append(...)`, `name.extend(...)` and `name[0] += ...`."""
     return {
-        name: value
-        for name, value in sorted(outer.items())
-        if name not in changed and not (fills_containers and isinstance(value, list))
+        step.argval
+        for step, second, third in zip(steps, steps[1:], steps[2:], strict=False)
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
+        and (
+            second.argval in ("append", "extend")
+            or (second.opname == "LOAD_CONST" and third.opname == "COPY" and third.arg == 2)
+        )
     }
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from treelevel.amplitudes.base import Amplitude
+from treelevel.amplitudes.fingerprint import fingerprint
 from treelevel.amplitudes.function import FunctionAmplitude, Space, as_space
 from treelevel.amplitudes.round_trip import RoundTrip
 from treelevel.errors import InputError
@@ -47,7 +48,7 @@ def open_amplitude(
         return FunctionAmplitude(
             found, process, outputs=outputs, parameters=parameters, version=version
         )
-    if process is not None or outputs or version:
+    if process is not None or outputs or (version and not is_class):
         raise InputError(f"{source} brings its own domain and outputs; change them with --set")
     if isinstance(found, Amplitude):
         if parameters:
@@ -59,7 +60,12 @@ def open_amplitude(
     except TypeError as error:
         known = ", ".join(signature.parameters) or "none"
         raise InputError(f"{source}: {error}; its parameters are: {known}") from error
-    return found(**parameters)
+    amplitude = found(**parameters)
+    if is_class:
+        # Stored values must not outlive an edit, or a keyword that the class does not record.
+        recorded = {"version": version or fingerprint(found), **amplitude.parameters}
+        amplitude.parameters = parameters | recorded
+    return amplitude
 
 
 def _openloops(channel: str, parameters: dict[str, Any], process: Space | None) -> Amplitude:
