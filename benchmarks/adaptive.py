@@ -171,7 +171,7 @@ def k_factor(bench: Bench) -> None:
     def reference(sqrt_s: Any, cos_theta: Any, m3: Any, m4: Any) -> Any:
         return 1 + 4e6 * tl.amplitudes.breit_wigner(sqrt_s**2, HIGGS_MASS, HIGGS_WIDTH)
 
-    exact = tl.amplitudes.ggzz(offshell=True, pieces=False, mass_range=(20, 55), sqrt_s_max=150)
+    exact = tl.amplitudes.ggzz(offshell=True, pieces=False, sqrt_s_max=150)
     calls = 20_000 if bench.quick else 500_000
     model = _train(bench, exact, reference=reference, tolerance=1e-4, max_calls=calls)
     X = _off_shell_points(exact, 50_000, seed=1, peak=True)

@@ -17,6 +17,8 @@ SPACES = {
     "massless, no cut": PhaseSpace((0, 0), 1000, sqrt_s_min=100),
     "mandelstam": PhaseSpace((173, 80), 3000, pt_min=1, columns=(("t", "t"), ("shat", "s"))),
     "off shell, odd": PhaseSpace((91, 80), 1000, mass_ranges=RANGES),
+    "window": PhaseSpace((91, 91), 170, 0, 1, ((20, 150),) * 2, (125,), symmetric=True),
+    "window, odd": PhaseSpace((91, 80), 120, sqrt_s_min=70, mass_ranges=RANGES),
 }
 
 
@@ -45,6 +47,12 @@ def test_the_box_covers_the_domain(name):
 def test_the_top_threshold_is_a_cusp_at_one_coordinate(name):
     chart = SPACES[name].chart()
     X = np.array([[346.0, 0.3, 25.0, 140.0], [346.0, -0.9, 150.0, 150.0]])[:, : len(chart.low)]
+    np.testing.assert_allclose(chart.coordinates(X)[:, 0], chart.cusps[-1][1], rtol=1e-14)
+
+
+def test_in_a_window_a_resonance_is_a_cusp_at_one_coordinate():
+    chart = SPACES["window"].chart()
+    X = np.array([[125.0, 0.3, 25.0, 91.0], [125.0, -0.9, 60.0, 20.0]])
     np.testing.assert_allclose(chart.coordinates(X)[:, 0], chart.cusps[-1][1], rtol=1e-14)
 
 

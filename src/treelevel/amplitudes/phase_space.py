@@ -37,6 +37,10 @@ def sqrt_s_at(p2: Any, m3: Any, m4: Any) -> Any:
     return np.sqrt(p2 + m3 * m3) + np.sqrt(p2 + m4 * m4)
 
 
+def pt_squared(p2: Any, cos_theta: Any) -> Any:
+    return p2 * ((1 - cos_theta) * (1 + cos_theta))
+
+
 @dataclass(frozen=True)
 class PhaseSpace:
     """Where a 2→2 amplitude is wanted, and how a table spells a point. Energies are in GeV.
@@ -76,11 +80,19 @@ class PhaseSpace:
         self._check_columns()
 
     def _check_limits(self) -> None:
-        if self.offshell and self.sqrt_s_min:
-            raise InputError("sqrt_s_min is for on-shell particles; off shell, use mass_ranges")
-        needed = max(self.sqrt_s_min, self._threshold(heaviest=True))
-        if self.sqrt_s_max <= needed:
-            raise InputError(f"sqrt_s_max must be above {needed:g} GeV, got {self.sqrt_s_max:g}")
+        if self.sqrt_s_max <= self.lowest_sqrt_s:
+            raise InputError(
+                f"sqrt_s_max must be above {self.lowest_sqrt_s:g} GeV, got {self.sqrt_s_max:g}"
+            )
+        if self.offshell and not self.energy_bounds_masses:
+            bound = f"at most {self._first_upper_mass():g} GeV, where a mass reaches its upper end"
+            if self.sqrt_s_min:
+                raise InputError(f"off shell, sqrt_s_min needs a sqrt_s_max of {bound}")
+            if self.sqrt_s_max <= (needed := self.threshold(heaviest=True)):
+                raise InputError(
+                    f"sqrt_s_max must be above {needed:g} GeV, where both masses can be largest, "
+                    f"or {bound}; got {self.sqrt_s_max:g}"
+                )
         if self.lowest_sqrt_s == 0:
             raise InputError("massless final particles need pt_min or sqrt_s_min above zero")
 
@@ -110,15 +122,26 @@ class PhaseSpace:
     @property
     def lowest_sqrt_s(self) -> float:
         """The smallest √s that the masses and the cuts allow."""
-        return max(self.sqrt_s_min, self._threshold(heaviest=False))
+        return max(self.sqrt_s_min, self.threshold(heaviest=False))
 
-    def _extreme_masses(self, heaviest: bool) -> tuple[float, ...]:
+    @property
+    def energy_bounds_masses(self) -> bool:
+        """Whether √s is too low for either off-shell mass to pass the end of its range."""
+        return self.offshell and self.sqrt_s_max <= self._first_upper_mass()
+
+    def _first_upper_mass(self) -> float:
+        """The lowest √s at which one mass can be at the upper end of its range."""
+        (low3, low4), (high3, high4) = map(self.extreme_masses, (False, True))
+        return min(sqrt_s_at(self.pt_min**2, *pair) for pair in ((low3, high4), (high3, low4)))
+
+    def extreme_masses(self, heaviest: bool) -> tuple[float, ...]:
         if self.mass_ranges is None:
             return self.masses
         return tuple(pair[heaviest] for pair in self.mass_ranges)
 
-    def _threshold(self, heaviest: bool) -> float:
-        return float(sqrt_s_at(self.pt_min**2, *self._extreme_masses(heaviest)))
+    def threshold(self, heaviest: bool) -> float:
+        """The √s at which the lightest or the heaviest masses pass the pT cut."""
+        return float(sqrt_s_at(self.pt_min**2, *self.extreme_masses(heaviest)))
 
     def to_columns(self, sqrt_s: Any, cos_theta: Any, *masses: Any) -> Columns:
         """The columns at (√s, cos θ) or, off shell, at (√s, cos θ, m3, m4)."""
@@ -155,7 +178,7 @@ class PhaseSpace:
     def domain(self) -> Domain:
         """The allowed values of the columns."""
         lowest, highest = self.lowest_sqrt_s * (1 - _EDGE_SLACK), self.sqrt_s_max
-        lightest = sum(self._extreme_masses(heaviest=False))
+        lightest = sum(self.extreme_masses(heaviest=False))
         box = {
             "sqrt_s": (lowest, highest),
             "s": (lowest**2, highest**2),
@@ -177,7 +200,7 @@ class PhaseSpace:
 
         def derived(*x: Any) -> Columns:
             sqrt_s, cos_theta, m3, m4 = self.from_columns(x)
-            pt2 = _pt_squared(momentum_squared(sqrt_s, m3, m4), cos_theta)
+            pt2 = pt_squared(momentum_squared(sqrt_s, m3, m4), cos_theta)
             values = {
                 "sqrt_s": sqrt_s,
                 "sqrt_s - m3 - m4": sqrt_s - m3 - m4,
@@ -194,97 +217,10 @@ class PhaseSpace:
         return Domain(self.names, low, high, program, list(limits), least, most)
 
     def chart(self) -> Chart:
-        """Coordinates (energy, angle[, log m3, log m4]) that make the phase space a box.
+        """Coordinates that make the phase space a box, and an amplitude smooth in it."""
+        from treelevel.amplitudes.coordinates import chart_of
 
-        Both are logarithms of momenta, which straightens the rise above the pT cut and the forward
-        peak. docs/processes.md has the formulas. Raising `sqrt_s_max` only lengthens the box.
-        """
-        return _Coordinates(self).chart()
-
-
-class _Coordinates:
-    """The two directions of `PhaseSpace.chart`."""
-
-    def __init__(self, space: PhaseSpace) -> None:
-        self.space = space
-        # Without a cut, the lightest mass (else the lowest momentum) is the scale of the peak.
-        masses = [m for m in space._extreme_masses(heaviest=False) if m > 0]
-        self.shift = 0.0 if space.pt_min else min(masses, default=space.sqrt_s_min / 2) ** 2
-        self.scale = space.pt_min**2 + self.shift
-        # Off shell, a threshold is at a fixed coordinate only if all masses can reach it.
-        start = max(space.lowest_sqrt_s, space._threshold(heaviest=True))
-        self.thresholds = [t for t in space.thresholds if start < t < space.sqrt_s_max]
-        self.joint = min(self.thresholds, default=space.sqrt_s_max)
-
-    def chart(self) -> Chart:
-        space = self.space
-        if space.mass_ranges is None:
-            marks = [space.lowest_sqrt_s, *self.thresholds, space.sqrt_s_max]
-            energies = [self.level(momentum_squared(mark, *space.masses)) for mark in marks]
-            energies[0] = energies[0] if space.sqrt_s_min == space.lowest_sqrt_s else 0.0
-        else:
-            marks = [*self.thresholds, space.sqrt_s_max]
-            energies = [0.0, *(1 + math.log(mark / self.joint) for mark in marks)]
-        cusps = energies[1:-1]
-        # The part that is odd in cos θ opens like a square root.
-        if not space.symmetric and energies[0] == 0:
-            cusps.insert(0, 0.0)
-        box = [
-            (energies[0], energies[-1]),
-            (0.0 if space.symmetric else -1.0, 1.0),
-            *np.log(space.mass_ranges or np.ones((0, 2))),
-        ]
-        low, high = (tuple(map(float, side)) for side in zip(*box, strict=True))
-        return Chart(self.forward, self.inverse, low, high, tuple((0, float(u)) for u in cusps))
-
-    def level(self, q2: Any) -> Any:
-        """The logarithm of a squared momentum, counted from the cut."""
-        return np.log((q2 + self.shift if self.shift else q2) * (1 / self.scale))
-
-    def squared(self, level: Any) -> Any:
-        return self.space.pt_min**2 + self.scale * np.expm1(level)
-
-    def widest_rapidity(self, p2: Any) -> Any:
-        along = np.sqrt(np.maximum(p2 - self.space.pt_min**2, 0.0))
-        return np.log((np.sqrt(p2 + self.shift) + along) / math.sqrt(self.scale))
-
-    def forward(self, x: Columns) -> Columns:
-        sqrt_s, cos_theta, m3, m4 = self.space.from_columns(x)
-        p2 = momentum_squared(sqrt_s, m3, m4)
-        energy = self.level(p2)
-        if self.space.symmetric:
-            angle = self.level(_pt_squared(p2, cos_theta)) / np.maximum(energy, _TINY)
-        else:
-            slope = cos_theta * np.sqrt(np.maximum(p2, 0.0) / (p2 + self.shift))
-            rapidity = 0.5 * np.log((1 + slope) / (1 - slope))
-            angle = rapidity / np.maximum(self.widest_rapidity(p2), _TINY)
-        # At the lowest energy all angles coincide, and the ratio is only rounding.
-        angle = np.clip(angle, 0.0 if self.space.symmetric else -1.0, 1.0)
-        if not self.space.offshell:
-            return [energy, angle]
-        below = np.minimum(energy / self.level(momentum_squared(self.joint, m3, m4)), 1.0)
-        above = np.maximum(np.log(sqrt_s * (1 / self.joint)), 0.0)
-        return [below + above, angle, np.log(m3), np.log(m4)]
-
-    def inverse(self, u: Columns) -> Columns:
-        energy, angle, *log_masses = u
-        m3, m4 = np.exp(log_masses) if log_masses else self.space.masses
-        if log_masses:
-            below = energy * self.level(momentum_squared(self.joint, m3, m4))
-            beyond = self.joint * np.exp(np.maximum(energy - 1, 0.0))
-            energy = np.where(energy <= 1, below, self.level(momentum_squared(beyond, m3, m4)))
-        p2 = np.maximum(self.squared(energy), _TINY)
-        if self.space.symmetric:
-            cos_theta = np.sqrt(np.maximum(1 - self.squared(angle * energy) / p2, 0.0))
-        else:
-            slope = np.tanh(angle * self.widest_rapidity(p2))
-            cos_theta = np.clip(slope * np.sqrt((p2 + self.shift) / p2), -1, 1)
-        sqrt_s = np.minimum(sqrt_s_at(p2, m3, m4), self.space.sqrt_s_max)
-        return self.space.to_columns(sqrt_s, cos_theta, m3, m4)
-
-
-def _pt_squared(p2: Any, cos_theta: Any) -> Any:
-    return p2 * ((1 - cos_theta) * (1 + cos_theta))
+        return chart_of(self)
 
 
 def _central_t(sqrt_s: Any, m3: Any, m4: Any) -> Any:

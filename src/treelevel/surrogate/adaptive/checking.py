@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.chart import Chart
 from treelevel.surrogate.adaptive.cell import Box, Cell, Rows
 from treelevel.surrogate.adaptive.evaluation_store import Floats
@@ -69,11 +70,27 @@ def _uniform_in_inputs(refiner: Refiner, most: int) -> tuple[Floats, Rows]:
     """The points, and the number of each one's leaf. Only these test a declared symmetry."""
     domain = refiner.target.amplitude.domain
     X = refiner.rng.uniform(domain.low, domain.high, (3 * most, len(domain.low)))
+    X = _onto_peaks(X[domain.contains(X)], refiner.target.amplitude, refiner.rng)
     X = X[domain.contains(X)]
     u, owners = refiner.chart.coordinates(X), np.full(len(X), -1)
     for i, cell in enumerate(refiner.leaves):
         owners[cell.box.contains(u)] = i
     return X[owners >= 0][:most], owners[owners >= 0][:most]
+
+
+def _onto_peaks(X: Floats, amplitude: Amplitude, rng: np.random.Generator) -> Floats:
+    """Move every other point to a resonance that stays in the values; none would hit it."""
+    process = amplitude.process
+    if not process or not process.resonances or amplitude.has_pieces:
+        return X
+    space, moved = process.phase_space, X[::2]
+    mass, width = rng.choice(process.resonances, len(moved)).T
+    nearest = np.maximum(width / 10, 1e-9 * mass)
+    distance = nearest * (0.1 * mass / nearest) ** rng.random(len(moved))
+    sqrt_s = mass + rng.choice([-1, 1], len(moved)) * distance
+    _, cos_theta, *masses = space.from_columns(list(moved.T))
+    moved[:] = np.column_stack(space.to_columns(sqrt_s, cos_theta, *masses))
+    return X
 
 
 def holes(cell: Cell, sample: Sample) -> Floats:

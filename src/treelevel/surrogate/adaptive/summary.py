@@ -113,10 +113,13 @@ def verdict(training: Mapping[str, Any]) -> str:
 
 def describe_training(training: Mapping[str, Any]) -> str:
     """A model's `training_` as lines for a terminal."""
-    lines = [
-        f"{training['n_calls']:,} exact calls, {training['n_leaves']:,} leaves. "
-        f"The largest jump between two leaves is {training['largest_jump']:.1e}."
-    ]
+    size = "1 leaf."
+    if training["n_leaves"] > 1:
+        size = (
+            f"{training['n_leaves']:,} leaves. "
+            f"The largest jump between two leaves is {training['largest_jump']:.1e}."
+        )
+    lines = [f"{training['n_calls']:,} exact calls, {size}"]
     if training["n_failed"]:
         cause = training["last_error"] and f" The last error was {training['last_error']}"
         lines.append(f"{training['n_failed']:,} calls failed and were left out.{cause}")
