@@ -75,7 +75,7 @@ def fit(
     surrogate = Surrogate(
         method=method,
         process=None if process is None else load_process(process),
-        domain=parse_ranges(ranges) if ranges else None,
+        domain=parse_ranges(ranges, "--range") if ranges else None,
         tolerance=tolerance,
         n_regions=regions,
         random_state=seed,

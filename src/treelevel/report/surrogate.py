@@ -106,8 +106,9 @@ def _overview(X: Floats, names: Sequence[str], errors: Floats, pulls: Floats | N
 
 
 def _draw_pulls(axes: Axes, pulls: Floats) -> None:
-    edges = np.linspace(-5, 5, 41)
-    axes.hist(pulls.clip(-4.99, 4.99), edges, density=True, histtype="step", label="with overflow")
+    axes.hist(
+        pulls.clip(-4.99, 4.99), 40, (-5, 5), density=True, histtype="step", label="with overflow"
+    )
     x = np.linspace(-5, 5, 200)
     axes.plot(x, np.exp(-x * x / 2) / np.sqrt(2 * np.pi), color=COLOURS[3], label="unit Gaussian")
     axes.set(xlabel="pull", ylabel="density", xlim=(-5, 5), ylim=(0, 1.3 * axes.get_ylim()[1]))

@@ -50,16 +50,24 @@ class Warp:
     above: Pole | None = None
 
     def __call__(self, x: Any) -> Any:
-        rising = self.below and np.maximum(x - self.below.position, self.below.closest)
-        falling = self.above and np.maximum(self.above.position - x, self.above.closest)
+        rising: Any = self.below and np.maximum(x - self.below.position, self.below.closest)
+        falling: Any = self.above and np.maximum(self.above.position - x, self.above.closest)
         if falling is None:
             return x if rising is None else np.log(rising)
         return -np.log(falling) if rising is None else np.log(rising / falling)
 
     def formula(self, name: str) -> str:
-        rising = self.below and f"log({name} - {self.below.position:.6g})"
-        falling = self.above and f"-log({self.above.position:.6g} - {name})"
+        rising: Any = self.below and f"log({name} - {self.below.position:.6g})"
+        falling: Any = self.above and f"-log({self.above.position:.6g} - {name})"
         return " ".join(filter(None, [rising, falling])).replace("- -", "+ ") or name
+
+
+def edge_warp(values: Floats, gaps: Floats) -> Warp:
+    """The warp with poles at these two distances from the ends of the values."""
+    below, above = gaps
+    if below == 0:
+        return Warp()
+    return Warp(Pole(values.min() - below, below / 4), Pole(values.max() + above, above / 4))
 
 
 def first_warp(values: Floats) -> Warp:

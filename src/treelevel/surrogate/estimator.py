@@ -86,7 +86,7 @@ class Surrogate(Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sigma: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sigma: ArrayLike | None = None) -> Self:
         """Fit the values `y`, (n,) or (n, k), at the points `X`, an (n, d) array or a data frame.
 
         `sigma` holds the absolute errors of noisy values, in the shape of `y`.

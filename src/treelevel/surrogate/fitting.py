@@ -53,7 +53,11 @@ def fit_table(
     if method == "paper":
         from treelevel.surrogate.paper import fit_paper
 
-        settings = {"n_regions": n_regions, "random_state": random_state, "n_jobs": n_jobs}
+        settings: dict[str, Any] = {
+            "n_regions": n_regions,
+            "random_state": random_state,
+            "n_jobs": n_jobs,
+        }
         model = fit_paper(data.X, data.y, domain, data.output_names, process=process, **settings)
         return Fitted(model, process, None, training)
 

@@ -8,15 +8,15 @@ rising in them, and one that is regular levels off.
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from treelevel.model import Domain
-from treelevel.surrogate.coordinates import Pole, Warp, Warps, axes_at
+from treelevel.surrogate.coordinates import Warps, axes_at, edge_warp
 from treelevel.surrogate.region import edges
 from treelevel.surrogate.validation import Floats
 
 _NEIGHBOURS = 40
-_PROBES = 30_000
 # The search for neighbours is limited to this many rows.
 _ROWS = 200_000
 
@@ -25,19 +25,42 @@ class Guide:
     """Edge coordinates for the rows X, points that probe the domain, and estimates at them."""
 
     def __init__(self, X: Floats, domain: Domain) -> None:
+        self.X, self.domain = X, domain
         spacings = np.array([[edge.spacing for edge in edges(column)] for column in X.T])
-        self.edges = Warps(list(map(_edge_warp, X.T, spacings)))
+        self.edges = Warps(list(map(edge_warp, X.T, spacings)))
         self.at_rows = axes_at(self.edges, X)
-        self.probes = _probes(X, domain, spacings)
-        self.at_probes = axes_at(self.edges, self.probes)
+        # The edge coordinates end almost one spacing beyond the rows.
+        self._first = np.maximum(X.min(axis=0) - 0.8 * spacings[:, 0], domain.low)
+        self._last = np.minimum(X.max(axis=0) + 0.8 * spacings[:, 1], domain.high)
+
+    def probes(self, rows: NDArray[np.int64], count: int) -> Floats:
+        """Up to `count` points of the domain: these rows, with some of their inputs drawn anew.
+
+        A new value lies anywhere, or near those of the rows, or ever closer to an edge.
+        """
+        rng, domain = np.random.default_rng(0), self.domain
+        X, shape = self.X[rng.choice(rows, count)], (count, self.X.shape[1])
+        depth = np.minimum(rng.uniform(0.1, 1.3, shape), 1)
+        distance = (self._last - self._first) * (0.01 / len(self.X)) ** depth
+        options = [
+            X,
+            X.min(axis=0) + np.ptp(X, axis=0) * rng.uniform(-0.3, 1.3, shape),
+            rng.uniform(domain.low, domain.high, shape),
+            self._first + distance,
+            self._last - distance,
+        ]
+        edge = min(0.22, 0.7 / shape[1])
+        shares = [*(1 - 2 * edge) * np.array([0.25, 0.5, 0.25]), edge, edge]
+        probes = np.choose(rng.choice(len(options), shape, p=shares), options)
+        return probes[domain.contains(probes)]
 
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.at_rows[:_ROWS], balanced_tree=False)
 
-    def estimate(self, probes: np.ndarray, z: Floats, sigma: Floats | None) -> Floats:
-        """At these probes, from the values z of all rows."""
-        points, count = self.at_probes[probes], min(_NEIGHBOURS, len(z))
+    def estimate(self, points: Floats, z: Floats, sigma: Floats | None) -> Floats:
+        """At points in edge coordinates, from the values z of all rows."""
+        count = min(_NEIGHBOURS, len(z))
         distances, rows = self._tree.query(points, count, eps=0.05 * points.shape[1])
         weights = ((distances[:, :1] + 1e-9) / (distances + 1e-9)) ** 4
         if sigma is not None:
@@ -54,30 +77,3 @@ class Guide:
         reach = np.ptp(z[rows], axis=1)
         change = np.einsum("ni,ni->n", slopes, points - centre)
         return np.clip(mean + change, z[rows].min(axis=1) - reach, z[rows].max(axis=1) + reach)
-
-
-def _edge_warp(values: Floats, spacings: Floats) -> Warp:
-    below, above = spacings
-    if below == 0:
-        return Warp()
-    return Warp(Pole(values.min() - below, below / 4), Pole(values.max() + above, above / 4))
-
-
-def _probes(X: Floats, domain: Domain, spacings: Floats) -> Floats:
-    """Rows with some of their inputs drawn anew: evenly, or ever closer to the table's edges."""
-    rng = np.random.default_rng(0)
-    shape = (min(_PROBES, 30 * len(X)), X.shape[1])
-    low, high = X.min(axis=0), X.max(axis=0)
-    distance = (high - low) * (0.1 / len(X)) ** rng.random(shape)
-    # The edge coordinates end almost one spacing beyond the rows.
-    first, last = low - 0.8 * spacings[:, 0], high + 0.8 * spacings[:, 1]
-    options = [
-        X[rng.integers(len(X), size=shape[0])],
-        rng.uniform(domain.low, domain.high, shape),
-        first + distance,
-        last - distance,
-    ]
-    edge = min(0.3, 0.7 / shape[1])
-    choice = rng.choice(4, shape, p=[0.5 - edge, 0.5 - edge, edge, edge])
-    probes = np.clip(np.choose(choice, options), domain.low, domain.high)
-    return probes[domain.contains(probes)]

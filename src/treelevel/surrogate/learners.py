@@ -16,8 +16,8 @@ from treelevel.surrogate.targets import Target, restore_all
 from treelevel.surrogate.validation import Floats
 from treelevel.trees.forest import Forest, Tree
 
-# From this size on, the few rows that were held out would not change the cuts.
-_KEEP_CUTS = 20_000
+# From this size on, the last fit keeps the cuts that were validated, and refits their leaves.
+_KEEP_CUTS = 2000
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class TreeLearner:
         if self.root is None or len(data) < _KEEP_CUTS:
             self.root = partition.grow(coordinates.box(problem.domain), coordinates.cusps)
         guide = Guide(data.X, problem.domain)
-        trees = partition.trees(self.root, guide, axes_at(coordinates, guide.probes))
+        trees = partition.trees(self.root, guide, coordinates)
         return problem.model(
             lambda x: coordinates(x) + guide.edges(x), trees, data.output_names, scales
         )

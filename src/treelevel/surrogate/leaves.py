@@ -9,16 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treelevel.surrogate.coordinates import axes_at
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.regression import Polynomial, Values
 from treelevel.surrogate.terms import Prior, Terms, basis
 from treelevel.surrogate.validation import Floats
-from treelevel.trees.forest import Leaf
+from treelevel.trees.forest import Leaf, Split, Tree
 
 # A leaf's box reaches this share of its rows' extent beyond them. Further out it is constant.
+# A fit is sure of itself where its error is below the share _SURE of its range. Exact rows need
+# the stricter values: they let a polynomial be very confident just short of a singularity.
 _REACH, _NOISY_REACH = 0.3, 1.0
-_NOISY_SURE = 0.05
-_STIFFNESS, _SURE, _ROOM = 1e-4, 1e-3, 0.15
+_SURE, _NOISY_SURE = 1e-3, 0.05
+# Bounds are this share of their range wider than what is known.
+ROOM = 0.15
+_STIFFNESS = 1e-4
+_CONTRAST = 0.4
 # The mean of log|x| for a standard Gaussian x is −0.635.
 LOG_PULL = 0.635
 
@@ -84,67 +90,76 @@ class FittedCell:
     values: Sequence[Values]
     fits: Sequence[Polynomial]
 
-    def error_leaf(self) -> Leaf:
-        """The logarithm of each output's standard deviation."""
-        probes = _probes(self.t.shape[1])
-        at_rows = basis(self.t, probes.terms)
-        return join_parts(self.box, [_error_polynomial(fit, at_rows, probes) for fit in self.fits])
+    def error_tree(self, cell: Floats) -> Tree:
+        """The logarithm of each output's standard deviation, in a cell that holds the box."""
+        small = _probes(self.t.shape[1])
+        at_rows = basis(self.t, small.terms)
+        parts = [_error_polynomial(fit, at_rows, small) for fit in self.fits]
+        tree: Tree = join_parts(self.box, parts)
+        # Beyond the box, the value is only a guess.
+        ranges = np.array([np.ptp(output.z) for output in self.values])
+        guess = Leaf(np.log(0.5 * ranges + np.exp([part.ceiling for part in parts])))
+        for axis, (low, high) in enumerate(self.box.T):
+            if cell[0, axis] < low < high:
+                tree = Split(axis, low, guess, tree)
+            if low < high < cell[1, axis]:
+                tree = Split(axis, high, tree, guess)
+        return tree
 
     def value_leaves(
-        self, guide: Guide, probes: NDArray[np.int64], u: Floats, everywhere: Sequence[Values]
+        self, guide: Guide, probes: Floats, u: Floats, everywhere: Sequence[Values]
     ) -> tuple[Leaf, Leaf]:
         """Two leaves that add up to the outputs: a safe one, and the detail.
 
         The safe one is a stiff polynomial in the guide's axes, which follow the others. The detail
         is the fit minus that, clipped to the range that it has wherever the fit is sure of itself.
-        So no value is far from the safe one, which is zero if the fit is sure at all `probes`.
+        So no value is far from the safe one, which is zero if the fit is sure at all `probes`,
+        whose axes are u. `everywhere` holds the outputs at all rows of the table.
         """
-        n_axes, small = self.t.shape[1], _probes(self.t.shape[1])
-        edges = np.concatenate([guide.at_rows[self.rows], guide.at_probes[probes]])
+        n_rows, n_axes = self.t.shape
+        small = _probes(n_axes)
+        edges = np.concatenate([guide.at_rows[self.rows], axes_at(guide.edges, probes)])
         edge_box = np.array([edges.min(axis=0), edges.max(axis=0)])
-        phi = basis(unit_box(edges, edge_box), small.terms)
-        t = unit_box(u, self.box)
+        t = np.concatenate([unit_box(u, self.box), small.points])
         beyond = ((u < self.box[0]) | (u > self.box[1])).any(axis=1)
         safe, detail = [], []
         for output, fit, whole in zip(self.values, self.fits, everywhere, strict=True):
-            predicted, std = fit.at(np.concatenate([t, small.points]))
-            fitted = output.z - fit.residuals
+            fitted, (predicted, std) = output.z - fit.residuals, fit.at(t)
             noisy = np.median(fit.table_variance) > fit.tau**2
             sure = std <= (_NOISY_SURE if noisy else _SURE) * np.ptp(fitted)
-            doubtful = beyond | ~sure[: len(t)]
-            terms, coefficients = np.zeros((1, n_axes), np.int64), np.zeros(1)
-            if doubtful.any():
-                predicted = predicted[: len(t)]
-                predicted[doubtful] = guide.estimate(probes[doubtful], whole.z, whole.sigma)
-                wanted = np.concatenate([fitted, predicted])
-                terms, coefficients = small.terms, _stiff_fit(phi, wanted, small)
-                known = np.delete(
-                    wanted - coefficients @ phi, len(fitted) + np.flatnonzero(doubtful)
-                )
+            doubtful = n_rows + np.flatnonzero(beyond | ~sure[: len(u)])
+            if len(doubtful):
+                phi = basis(unit_box(edges, edge_box), small.terms)
+                wanted = np.concatenate([fitted, predicted[: len(u)]])
+                wanted[doubtful] = guide.estimate(edges[doubtful], whole.z, whole.sigma)
+                coefficients = _stiff_fit(phi, wanted, small)
+                known = np.delete(wanted - coefficients @ phi, doubtful)
+                safe.append(Part(np.pad(small.terms, [(0, 0), (n_axes, 0)]), coefficients))
             else:
                 known = np.concatenate([fitted, predicted[sure]])
-            # Together, the terms that are dropped add a few per cent to the error.
-            needed = np.abs(fit.coefficients) > 0.03 * np.sqrt(fit.model_variance.min())
-            safe.append(Part(np.pad(terms, [(0, 0), (n_axes, 0)]), coefficients))
-            detail.append(
-                Part(
-                    np.vstack(
-                        [np.pad(fit.prior.terms[needed], [(0, 0), (0, n_axes)]), safe[-1].terms]
-                    ),
-                    np.concatenate([fit.coefficients[needed], -coefficients]),
-                    known.min() - _ROOM * np.ptp(known),
-                    known.max() + _ROOM * np.ptp(known),
-                )
-            )
+                safe.append(Part(np.zeros((1, 2 * n_axes), np.int64), np.zeros(1)))
+            detail.append(_detail(fit, safe[-1], known))
         box = np.hstack([self.box, edge_box])
         return join_parts(box, safe), join_parts(box, detail)
+
+
+def _detail(fit: Polynomial, safe: Part, known: Floats) -> Part:
+    # Together, the terms that are dropped add a few per cent to the error.
+    needed = np.abs(fit.coefficients) > 0.03 * np.sqrt(fit.model_variance.min())
+    own, room = fit.prior.terms[needed], ROOM * np.ptp(known)
+    return Part(
+        np.vstack([np.hstack([own, np.zeros_like(own)]), safe.terms]),
+        np.concatenate([fit.coefficients[needed], -safe.coefficients]),
+        known.min() - room,
+        known.max() + room,
+    )
 
 
 def _stiff_fit(phi: Floats, wanted: Floats, probes: _Probes) -> Floats:
     """The coefficients of a thin-plate smoothing spline."""
     # The ridge settles slopes along which the points do not vary.
     penalty = _STIFFNESS * probes.stiffness + 1e-6 * np.diag(probes.terms.any(axis=1))
-    return np.linalg.solve(phi @ phi.T + penalty, phi @ wanted)
+    return np.asarray(np.linalg.solve(phi @ phi.T + penalty, phi @ wanted), float)
 
 
 def _error_polynomial(fit: Polynomial, at_rows: Floats, probes: _Probes) -> Part:
@@ -158,13 +173,18 @@ def _error_polynomial(fit: Polynomial, at_rows: Floats, probes: _Probes) -> Part
         weight * at_rows @ at_rows.T + at_probes @ at_probes.T + 1e-3 * ridge,
         weight * at_rows @ (0.5 * np.log(model)) + at_probes @ np.log(fit.at(probes.points)[1]),
     )
+    if not table.any():
+        # The terms that an exact fit lacks also grow fastest where its variance is large.
+        level = np.median(posterior @ at_rows)
+        posterior *= 1 + _CONTRAST
+        posterior[0] -= _CONTRAST * level
     # A row tells of the model's error as far as that, and not the table's, makes up its variance.
     smooth = np.exp(2 * posterior @ at_rows)
     share = smooth / (smooth + table)
     pulls = 0.5 * np.log(fit.errors**2 / (smooth + table) + 1e-4) + LOG_PULL
     weighted = at_rows * share
-    ridge[0, 0] = 0.3
-    correction = np.linalg.solve(weighted @ weighted.T + 10 * ridge, weighted @ (share * pulls))
+    ridge[0, 0] = 0.1
+    correction = np.linalg.solve(weighted @ weighted.T + 30 * ridge, weighted @ (share * pulls))
     coefficients = posterior + correction
     reached = np.concatenate([coefficients @ at_rows, coefficients @ at_probes])
     # An error needs few digits, and zeros compress.
@@ -182,4 +202,4 @@ def join_parts(box: Floats, parts: Sequence[Part]) -> Leaf:
     np.add.at(coefficients, (places, outputs), np.concatenate([p.coefficients for p in parts]))
     floor, ceiling = [part.floor for part in parts], [part.ceiling for part in parts]
     axes = np.flatnonzero(terms.any(axis=0))
-    return Leaf(coefficients, axes, *box[:, axes], terms[:, axes], floor, ceiling)
+    return Leaf(coefficients, axes, box[0, axes], box[1, axes], terms[:, axes], floor, ceiling)

@@ -12,11 +12,11 @@ import numpy as np
 
 from treelevel.model import Model
 from treelevel.progress import progress
-from treelevel.surrogate.coordinates import Pole, Warp, Warps, first_warp
+from treelevel.surrogate.coordinates import Warps, edge_warp, first_warp
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.learners import Problem
-from treelevel.surrogate.leaves import LOG_PULL
+from treelevel.surrogate.leaves import LOG_PULL, ROOM
 from treelevel.surrogate.network import Network
 from treelevel.surrogate.validation import Floats
 from treelevel.trees.forest import Leaf
@@ -27,7 +27,6 @@ _STEPS_PER_ROW, _STEPS = 2.0, (3000, 60_000)
 # least certain, also where there are no rows.
 _SNAPSHOTS = (0.6, 0.7, 0.8, 0.9)
 _ERROR_ROWS = 30_000
-_ROOM = 0.15
 
 
 class NetworkLearner:
@@ -41,7 +40,9 @@ class NetworkLearner:
         if isinstance(self.coordinates, Warps):
             # The tree's warps would repeat the edges, and hide the inputs themselves.
             self.coordinates = Warps([first_warp(column) for column in data.X.T])
-        self.edges = Warps([_edge_warp(column) for column in data.X.T])
+        self.edges = Warps(
+            [edge_warp(column, np.full(2, 0.01 * np.ptp(column))) for column in data.X.T]
+        )
         z = self._targets(data)[0]
         width, depth = (24, 7) if len(data) >= 8000 else (16, 5)
         width = max(width, min(2 * z.shape[1], 64))
@@ -63,7 +64,7 @@ class NetworkLearner:
     def fit(self, data: Dataset, scales: Floats | None = None) -> Model:
         z, sigma = self._targets(data)
         sample = data.X[:_ERROR_ROWS]
-        probes = Guide(sample, self.problem.domain).probes[: len(sample) // 4]
+        probes = Guide(sample, self.problem.domain).probes(np.arange(len(sample)), len(sample) // 4)
         probed, snapshots = self._inputs(np.vstack([sample, probes])), []
         # The last fit only has to take in the rows that were held out.
         effort, rate = (self.effort, _RATE) if scales is None else (0.4, 0.35 * _RATE)
@@ -93,17 +94,10 @@ class NetworkLearner:
         return self.problem.model(axes, leaves, data.output_names, scales)
 
 
-def _edge_warp(values: Floats) -> Warp:
-    gap = 0.01 * np.ptp(values)
-    if gap == 0:
-        return Warp()
-    return Warp(Pole(values.min() - gap, gap / 4), Pole(values.max() + gap, gap / 4))
-
-
 def _passing_leaf(z: Floats, first_axis: int) -> Leaf:
     """Output j is the axis `first_axis` + j, clamped a little beyond the range of z."""
     k, centre = z.shape[1], 0.5 * (z.min(axis=0) + z.max(axis=0))
-    half = (0.5 + _ROOM) * np.ptp(z, axis=0)
+    half = (0.5 + ROOM) * np.ptp(z, axis=0)
     coefficients, degrees = np.vstack([centre, np.diag(half)]), np.eye(k + 1, k, -1)
     return Leaf(coefficients, first_axis + np.arange(k), centre - half, centre + half, degrees)
 

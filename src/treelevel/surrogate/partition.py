@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.progress import progress
+from treelevel.surrogate.coordinates import Coordinates, axes_at
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.leaves import FittedCell, leaf_box, max_terms, unit_box
 from treelevel.surrogate.regression import Polynomial, Values, fit_polynomial
@@ -15,7 +16,7 @@ from treelevel.surrogate.targets import Target
 from treelevel.surrogate.terms import Prior
 from treelevel.surrogate.validation import Floats
 from treelevel.threads import thread_map
-from treelevel.trees.forest import Leaf, Split, Tree
+from treelevel.trees.forest import Split, Tree
 
 Rows = NDArray[np.int64]
 Guess = tuple[Prior, float]
@@ -28,7 +29,7 @@ _SPLIT_COST = 6.0
 _PATIENCE = 2
 _SMALL = 200_000_000
 _MAX_DEPTH = 60
-_PROBES = 600
+_PROBES = 800
 
 
 @dataclass
@@ -64,8 +65,8 @@ class Cell:
         for child, side in zip(self.children, _sides(u, rows, *self.cut), strict=True):
             yield from child.route(u, side)
 
-    def tree(self, leaves: Iterator[Leaf]) -> Tree:
-        """These cuts, with the given leaves from left to right."""
+    def tree(self, leaves: Iterator[Tree]) -> Tree:
+        """These cuts, with the given subtrees as leaves from left to right."""
         if not self.children:
             return next(leaves)
         return Split(*self.cut, self.children[0].tree(leaves), self.children[1].tree(leaves))
@@ -186,21 +187,23 @@ class Partition:
             return cell.loss
         return float(loss)
 
-    def trees(self, root: Cell, guide: Guide, probed: Floats) -> list[Tree]:
+    def trees(self, root: Cell, guide: Guide, coordinates: Coordinates) -> list[Tree]:
         """Fit the leaves of `root` to these rows, which need not be the ones that grew it.
 
-        `probed` holds the axes at the guide's probes. Returns the two trees that add up to the
-        targets (see `FittedCell.value_leaves`), and that of the logarithm of their error.
+        Returns the two trees that add up to the targets (see `FittedCell.value_leaves`), and that
+        of the logarithm of their error.
         """
 
-        def finish(task: tuple[Cell, Rows, Rows]) -> tuple[Leaf, ...]:
-            cell, cell.rows, probes = task
-            fitted, probes = self._fit(cell, self.largest), probes[:_PROBES]
-            return *fitted.value_leaves(
-                guide, probes, probed[probes], self.values
-            ), fitted.error_leaf()
+        def finish(task: tuple[Cell, Rows]) -> tuple[Tree, ...]:
+            cell = task[0]
+            cell.rows = task[1]
+            fitted, probes = self._fit(cell, self.largest), guide.probes(cell.rows, _PROBES)
+            u = axes_at(coordinates, probes)
+            own = np.all((u >= cell.bounds[0]) & (u <= cell.bounds[1]), axis=1)
+            values = fitted.value_leaves(guide, probes[own], u[own], self.values)
+            return *values, fitted.error_tree(cell.bounds)
 
-        tasks = zip(root.leaves(), root.route(self.u), root.route(probed), strict=True)
+        tasks = zip(root.leaves(), root.route(self.u), strict=True)
         finished = thread_map(finish, tasks, self.n_jobs)
         return [root.tree(iter(leaves)) for leaves in zip(*finished, strict=True)]
 

@@ -42,7 +42,7 @@ class Pilot:
     ) -> Polynomial:
         u = axes_at(coordinates, sample.X)
         t = unit_box(u, np.array([u.min(axis=0), u.max(axis=0)]))
-        guess = start and (start.prior, 0.3 * start.tau)
+        guess = (start.prior, 0.3 * start.tau) if start else None
         return fit_polynomial(t, target.values(sample), self.terms, guess)
 
     def _best(self, coordinates: Coordinates, options: Sequence[Target]) -> Target:

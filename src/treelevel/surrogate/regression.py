@@ -23,6 +23,9 @@ _DEGREES_OF_FREEDOM = 5
 _JITTER = 2e-14
 # A noisy row that is further off than this many standard deviations loses weight.
 _OUTLIER = 3.5
+# A coefficient gives a hint if it exceeds its error and the prior's expectation by these factors.
+_MEASURED, _SURPRISE = 4.0, 2.0
+_MAX_ROUNDS = 10
 _ROUNDING = 2e-16
 _SMALLEST_UNIT = 1e-4
 _TINY = 1e-140
@@ -119,10 +122,15 @@ def fit_polynomial(
     spread = float(values.z.std()) + _TINY
     prior, tau = Prior.initial(n_axes, spread**2), 1e-3 * spread
     # The first rounds learn which axes matter, from few terms.
-    few = max(count // 4, min(count, 3 * n_axes + 1))
-    for size in [few] * (1 + n_axes // 3) + [count] * (2 + n_axes // 4):
+    few = max(count // 4, min(count, (n_axes + 1) * (n_axes + 2) // 2))
+    for size in [few] * (1 + n_axes // 3) + [count]:
         fit = _fit(t, values, prior, tau, size, highest)
         prior, tau = fit.prior, 0.1 * fit.tau
+    # Each round can reach terms two degrees further.
+    for _ in range(_MAX_ROUNDS):
+        fit, before = _fit(t, values, fit.prior, 0.1 * fit.tau, count, highest), fit.loss
+        if fit.loss > before - 0.2:
+            break
     return fit
 
 
@@ -136,6 +144,7 @@ def _fit(
     noise = table_variance + (tau * unit) ** 2
     prior = prior.with_best_terms(count, highest, 1e-4 / np.sum(1 / noise))
     phi, design, theta = basis(t, prior.terms), features(prior.terms), prior.theta
+    hints = prior.hints
     offset = float(np.median(z))
     widest = 2 * np.log(30 * (np.ptp(z) + np.sqrt(table_variance.min())) + least_tau)
     exact = values.sigma is None
@@ -145,7 +154,7 @@ def _fit(
     for remaining in reversed(range(rounds)):
         noise = table_variance + (tau * unit) ** 2
         weights = trust / noise
-        log_variance = np.clip(design @ theta, widest - 120, widest)
+        log_variance = np.clip(np.maximum(design @ theta, hints), widest - 120, widest)
         log_variance[0] = widest
         root = np.exp(0.5 * log_variance)
         weighted = _gram(phi, np.sqrt(weights)) if gram is None else gram / tau**2
@@ -161,6 +170,10 @@ def _fit(
             variance = np.einsum("ij,ij->i", whitened, whitened)
             kept = np.maximum(1 - weights * variance, 1e-12)
             errors, variance = residuals / kept, variance / kept
+        measured = coefficients**2 > _MEASURED**2 * np.einsum("ij,ij->j", factor, factor)
+        measured &= coefficients**2 > _SURPRISE**2 * np.exp(np.minimum(design @ theta, widest))
+        measured[0] = False
+        hints = np.log(coefficients**2, out=np.full(len(phi), -np.inf), where=measured)
         if not remaining:
             break
         theta = updated_theta(theta, t.shape[1], design[1:], coefficients[1:], gamma[1:])
@@ -174,7 +187,7 @@ def _fit(
             z, table_variance = values.linearised(z - residuals)
     coefficients[0] += offset
     return Polynomial(
-        Prior(theta, prior.terms),
+        Prior(theta, prior.terms, hints),
         coefficients,
         factor,
         tau,

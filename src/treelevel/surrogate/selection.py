@@ -43,10 +43,11 @@ class Validated:
         comparison, factors = self.comparison, np.exp(np.linspace(-2, 2, 81))
         cost = np.tile((np.log(factors) / 0.4)[:, None] ** 2, len(comparison.names))
         for row, factor in zip(cost, factors, strict=True):
-            pulls = np.abs(comparison.with_std_times(factor).pulls)
+            pulls = np.abs(np.asarray(comparison.with_std_times(factor).pulls))
             for z, share in zip(BANDS.values(), (0.6827, 0.95), strict=True):
-                variance = share * (1 - share) / len(pulls) + 0.012**2
-                row += (np.mean(pulls <= z, axis=0) - share) ** 2 / variance
+                miss = np.mean(pulls <= z, axis=0) - share
+                # The fourth power shares a miss that cannot be avoided between the two bands.
+                row += (miss**2 / (0.2 / len(pulls) + 0.015**2)) ** 2
         return factors[np.argmin(cost, axis=0)]
 
 

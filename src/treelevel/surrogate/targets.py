@@ -54,11 +54,15 @@ class Target:
     def slope(self, z: Any, outputs: Any) -> Any:
         """|dy/dz|."""
         unit = abs(self._unit(outputs))
-        return unit if self.kind == "linear" else unit * (np.exp, np.cosh)[self.kind == "asinh"](z)
+        if self.kind == "linear":
+            return unit
+        return unit * (np.exp(z) if self.kind == "log" else np.cosh(z))
 
     def sensitivity(self, z: Floats) -> Floats:
         """dz/d log|y|: the change of z for each unit of relative change."""
-        return {"linear": np.positive, "log": np.ones_like, "asinh": np.tanh}[self.kind](z)
+        if self.kind == "linear":
+            return z
+        return np.ones_like(z) if self.kind == "log" else np.tanh(z)
 
     def __str__(self) -> str:
         kind = "relative" if self.relative else self.kind
@@ -81,13 +85,21 @@ def restore_all(targets: Sequence[Target], z: Sequence[Any]) -> list[Any]:
 
 def candidates(data: Dataset, column: int, reference: int | None = None) -> list[Target]:
     """The transforms that this output allows, the likeliest first."""
-    y = data.y[:, column] if reference is None else data.y[:, column] / data.y[:, reference]
-    sign = -1.0 if y.max() <= 0 and y.any() else 1.0
-    scale = sign * float(np.median(np.abs(y[y != 0]))) if y.any() else 1.0
-    exact = data.sigma is None or not data.sigma[:, column].any()
+    with np.errstate(over="ignore"):
+        unit = 1.0 if reference is None else data.y[:, reference]
+        y = data.y[:, column] / unit
+    if not np.isfinite(y).all():
+        return []
+    sign, largest = -1.0 if y.max() <= 0 and y.any() else 1.0, float(np.abs(y).max())
+    typical = float(np.median(np.abs(y[y != 0]))) if largest else 1.0
+    sigma = np.zeros(1) if data.sigma is None else data.sigma[:, column]
+    exact = not sigma.any()
     one_sign = exact and bool(np.all(sign * y >= 0))
-    kinds = ["log", "linear"] if np.all(sign * y > 0) else ["linear"]
-    targets = [Target(column, kind, scale, one_sign, reference) for kind in kinds]
-    if exact and np.abs(y).max() > 10 * abs(scale) and "log" not in kinds:
-        targets += [replace(targets[0], kind="asinh"), replace(targets[0], relative=True)]
-    return targets
+    linear = Target(column, "linear", sign * (largest or 1.0), one_sign, reference)
+    # A logarithm says nothing of values that their errors make compatible with zero.
+    if np.all(sign * y > 0) and np.mean(sigma < 0.3 * np.abs(data.y[:, column])) > 0.5:
+        return [replace(linear, kind="log", scale=sign * typical), linear]
+    if exact and largest > 10 * typical:
+        asinh = replace(linear, kind="asinh", scale=sign * max(typical, 1e-100 * largest))
+        return [linear, asinh, replace(linear, relative=True)]
+    return [linear]

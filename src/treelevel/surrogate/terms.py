@@ -20,6 +20,8 @@ Terms = NDArray[np.int64]
 _LOG_FACTORIAL = np.concatenate([[0.0], np.log(np.arange(1, 4096)).cumsum()])
 # Before any data: the variance falls by this logarithm with each degree.
 _DECAY = -1.5
+# How a hint falls off to the same term, and to those one and two degrees higher.
+_HINT_FADING = (0.0, 3.0, 3.0)
 # ψ(x) = log(x + _SOFT) + _CENTRE has the mean zero for x ~ χ²₁. Unlike x − 1 it converges from
 # far away in a few steps, and unlike log x it is not dragged down by coefficients that vanish.
 _SOFT, _CENTRE = 0.05, 0.77
@@ -92,22 +94,27 @@ def _hyperprior(n_axes: int) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Prior:
-    """θ, and the terms that it was last used with. The first term is always the constant."""
+    """θ, and the terms that it was last used with. The first term is always the constant.
+
+    `hints` are lower bounds on their log variances. They come from coefficients that a fit found
+    surprisingly large, and cover what θ cannot describe, such as a series with even degrees only.
+    """
 
     theta: Floats
     terms: Terms
+    hints: Floats
 
     @classmethod
     def initial(cls, n_axes: int, variance: float) -> Self:
         theta = _hyperprior(n_axes)[0].copy()
         theta[0] = np.log(variance)
-        return cls(theta, np.zeros((1, n_axes), np.int64))
+        return cls(theta, np.zeros((1, n_axes), np.int64), np.array([-np.inf]))
 
     def halved(self, axis: int) -> Self:
         """A first guess for half of the box, where the series along `axis` converges faster."""
         theta = self.theta.copy()
         theta[1 + axis] -= 0.6
-        return type(self)(theta, self.terms)
+        return type(self)(theta, self.terms, self.hints - 1.4 * self.terms[:, axis])
 
     def with_best_terms(self, count: int, highest: NDArray[np.int64], negligible: float) -> Self:
         """Up to `count` terms of the largest variance, searched outwards from the present ones.
@@ -115,20 +122,26 @@ class Prior:
         `highest` limits the degree along each axis. Variances below `negligible` are left out.
         """
         n_axes = self.terms.shape[1]
-        steps = np.eye(n_axes + 1, n_axes, -1, dtype=np.int64)
-        terms = self.terms
+        unit = np.eye(n_axes, dtype=np.int64)
+        steps = np.vstack([0 * unit[:1], unit, 2 * unit])
+        fading = np.repeat(_HINT_FADING, [1, n_axes, n_axes])
+        terms, hints = self.terms, self.hints
         for _ in range(MAX_DEGREE):
             known = len(terms)
             terms = np.minimum(terms[:, None] + steps, highest).reshape(-1, n_axes)
-            terms = terms[np.unique(term_keys(terms), return_index=True)[1]]
-            size = features(terms) @ self.theta
+            hints = (hints[:, None] - fading).ravel()
+            order = np.argsort(-hints, kind="stable")
+            distinct = order[np.unique(term_keys(terms)[order], return_index=True)[1]]
+            terms, hints = terms[distinct], hints[distinct]
+            size = np.maximum(features(terms) @ self.theta, hints)
             # The constant and the slopes stay, so that an axis can come back into use.
             size += 1e3 * np.maximum(2 - terms.sum(axis=1), 0)
             order = np.argsort(-size, kind="stable")[:count]
-            terms = terms[order[size[order] > np.log(negligible)]]
+            order = order[size[order] > np.log(negligible)]
+            terms, hints = terms[order], hints[order]
             if len(terms) <= known or len(terms) == count:
                 break
-        return type(self)(self.theta, terms)
+        return type(self)(self.theta, terms, hints)
 
 
 def updated_theta(

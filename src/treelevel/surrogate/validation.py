@@ -90,7 +90,8 @@ class Comparison:
             "integral_std": share.std() / np.sqrt(len(share)),
         }
         if self.sigma is not None and (noisy := self.sigma[:, j] > 0).any():
-            figures["chi2"] = np.mean((difference[noisy] / self.sigma[noisy, j]) ** 2)
+            pulls = np.abs(difference[noisy]) / self.sigma[noisy, j]
+            figures["chi2"] = np.mean(np.minimum(pulls, 1e100) ** 2)
         if self.pulls is not None:
             figures |= {key: np.mean(np.abs(self.pulls[:, j]) <= z) for key, z in BANDS.items()}
         return {key: float(value) for key, value in figures.items()}
