@@ -22,6 +22,12 @@ _PUBLISHED = (
     ("Published, one region", "1,500,000", "8e-06", "4e-03", "", "", "", "20", "254", "2.6"),
     ("Published, ten regions", "1,500,000", "6e-07", "7e-04", "", "", "", "10", "1374", "22"),
 )
+_CAPTIONS = {
+    "Fig. 2": "The error of the sum of |M|² in each bin.",
+    "Fig. 3": "The error of the sum of |M|² in each bin of √ŝ.",
+    "Fig. 4": "Points beyond an error. A method with none has no marker.",
+    "Fig. 5": "The time to predict one point of a batch, and to train.",
+}
 _SQRT_S = r"$\sqrt{\hat s}$ [GeV]"
 _COLOUR = dict(zip(METHODS, COLOURS, strict=False))
 
@@ -47,17 +53,13 @@ def add_study(report: Report, study: Study, results: Results) -> None:
     report.section("Table II")
     report.table(HEADER, table_two(results))
     report.text("Times are CPU times. The published ones are from the authors' machine.")
-    for title, figure, caption in (
-        ("Fig. 2", _bins(study, results), "The error of the sum of |M|² in each bin."),
-        ("Fig. 3", _energy(study, results), "The error of the sum of |M|² in each bin of √ŝ."),
-        ("Fig. 4", _shares(results), "Points beyond an error. A curve ends where none is left."),
-        ("Fig. 5", _times(results), "The time to predict one point of a batch, and to train."),
-    ):
+    with plot_style():
+        figures = _bins(study, results), _energy(study, results), _shares(results), _times(results)
+    for (title, caption), figure in zip(_CAPTIONS.items(), figures, strict=True):
         report.section(title)
         report.figure(figure, title.lower().replace(". ", ""), caption)
 
 
-@plot_style()
 def _bins(study: Study, results: Results) -> Figure:
     columns = min(len(results), 4)
     rows = -(-len(results) // columns)
@@ -79,7 +81,6 @@ def _bins(study: Study, results: Results) -> Figure:
     return figure
 
 
-@plot_style()
 def _energy(study: Study, results: Results) -> Figure:
     figure, ax = new_figure(size=(8, 4.2))
     for name, (*_, result) in results.items():
@@ -92,20 +93,20 @@ def _energy(study: Study, results: Results) -> Figure:
 
 def _scan(results: Results, panels: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
     """For each label of a y axis, each method's values against its number of exact calls."""
-    figure, axes = new_figure(1, len(panels), size=(3.8, 4.2))
+    figure, axes = new_figure(1, len(panels), size=(4.0, 4.2))
     for ax, (label, curves) in zip(axes, panels.items(), strict=True):
         for name, values in curves.items():
             calls = [result.n_calls for result in results[name]]
             shown = np.where(np.array(values) > 0, values, np.nan)
             ax.plot(calls, shown, "o-", color=_COLOUR[name], label=METHODS[name].title)
         ax.set(xlabel="Exact calls", ylabel=label, xscale="log")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
         if any(max(values) > 0 for values in curves.values()):
             ax.set_yscale("log")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
-@plot_style()
 def _shares(results: Results) -> Figure:
     panels = {
         f"Points with error > {level:.0%} [%]": {
@@ -117,7 +118,6 @@ def _shares(results: Results) -> Figure:
     return _scan(results, panels)
 
 
-@plot_style()
 def _times(results: Results) -> Figure:
     fields = {"Prediction [s per point]": "predict_seconds", "Training [s]": "train_seconds"}
     panels = {
