@@ -7,6 +7,8 @@ import os
 import runpy
 import sys
 import tempfile
+import time
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -125,6 +127,20 @@ def command(bench: Bench) -> None:
             )
 
 
+def threads(bench: Bench) -> None:
+    """Wall-clock time, so the machine must be idle."""
+    for exact, count in ((False, 1_000_000), (True, 40_000)):
+        count //= 20 if bench.quick else 1
+        for n_jobs in (1, 2):
+            generator = EventGenerator("ggzz", exact=exact, precision=0.01, n_jobs=n_jobs)
+            with tempfile.TemporaryDirectory() as folder:
+                write = partial(generator.write, Path(folder, "a.lhe.gz"))
+                write(1000)
+                seconds, _ = measure(partial(write, count), clock=time.perf_counter)
+            name = f"{n_jobs} threads" + ", --exact" * exact
+            bench.value(name, round(count / seconds), "events per s")
+
+
 def off_shell(bench: Bench) -> None:
     amplitude = tl.amplitudes.ggzz(offshell=True)
     model = tl.Surrogate.from_amplitude(amplitude, max_calls=20_000 if bench.quick else 100_000)
@@ -180,4 +196,4 @@ def zh_model(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    bench.run_parts(reference, exact_stage, speed, command, off_shell, zh_model)
+    bench.run_parts(reference, exact_stage, speed, command, threads, off_shell, zh_model)

@@ -21,7 +21,7 @@ from treelevel.generate.colour import colour_flows
     ],
 )
 def test_every_line_has_two_ends_and_every_parton_its_tags(particles, count):
-    flows = colour_flows(particles[:2], particles[2:])
+    flows = colour_flows(particles[:2], particles[2:], 2)
     assert len(flows) == count
     for flow in flows:
         for pdg, (colour, anticolour) in zip(particles, flow, strict=True):
@@ -37,4 +37,13 @@ def test_every_line_has_two_ends_and_every_parton_its_tags(particles, count):
 @pytest.mark.parametrize("initial", [(21, 22), (2, 2), (2, 21)])
 def test_a_process_that_does_not_conserve_colour_is_refused(initial):
     with pytest.raises(InputError, match="does not conserve colour"):
-        colour_flows(initial, (23, 23))
+        colour_flows(initial, (23, 23), 0)
+
+
+@pytest.mark.parametrize(
+    ("particles", "alpha_s_power", "partner"),
+    [((2, -2, 6, -6), 2, 2), ((2, -2, 6, -6), 0, 1), ((2, -1, 6, -5), 0, 1), ((2, 3, 2, 3), 2, 3)],
+)
+def test_four_quarks_swap_colour_only_through_a_gluon(particles, alpha_s_power, partner):
+    (flow,) = colour_flows(particles[:2], particles[2:], alpha_s_power)
+    assert flow[0][0] in flow[partner]

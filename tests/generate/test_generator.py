@@ -115,3 +115,36 @@ def test_the_command_states_its_cuts_in_the_log_and_in_the_header(run_cli, tmp_p
     refusal = run_cli("generate", "ggzz", "-n", 10, "--pt-min", 0, "-o", tmp_path / "b.lhe")
     assert refusal.status == 2
     assert "starts at 1 GeV" in refusal.err
+
+
+def flat_table(columns, low, high, **settings):
+    X = np.random.default_rng(0).uniform(low, high, (60, 2))
+    domain = dict(zip(columns, zip(low, high, strict=True), strict=True))
+    model = tl.Surrogate(method="trees", domain=domain, **settings)
+    return model.fit(dict(zip(columns, X.T, strict=True)), np.ones(len(X)))
+
+
+def test_a_table_of_one_hemisphere_gives_the_whole_cross_section():
+    half, whole = (
+        EventGenerator(flat_table(["sqrt_s", "cos_theta"], [300, low], [900, 1]), process="gghh")
+        for low in (0, -1)
+    )
+    assert half.cross_section().value == pytest.approx(whole.cross_section().value, rel=3e-3)
+
+
+def test_cuts_are_held_against_the_angles_and_velocities_of_a_table():
+    central = flat_table(["sqrt_s", "cos_theta"], [300, -0.9], [900, 0.9], process="gghh")
+    assert "limits the angle" in EventGenerator(central).settings["cuts"]
+    assert "angle" not in EventGenerator(central, cuts=Cuts(pt_min=200)).settings["cuts"]
+    with pytest.raises(InputError, match="pt_min = 50 GeV reaches past the domain"):
+        EventGenerator(central, cuts=Cuts(pt_min=50))
+    columns = (("beta", "beta"), ("cos_theta", "cos_theta"))
+    process = tl.amplitudes.load_process("gghh").with_phase_space(columns=columns)
+    slow = flat_table(["beta", "cos_theta"], [0, -1], [0.6, 1], process=process)
+    with pytest.raises(InputError, match=r"ends at 312\.5 GeV"):
+        EventGenerator(slow, cuts=Cuts(sqrt_s_max=500))
+
+
+def test_a_compression_that_is_not_written_is_refused(ggzz_generator, tmp_path):
+    with pytest.raises(InputError, match="plain or gzipped"):
+        ggzz_generator.write(tmp_path / "a.lhe.xz", 1)

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -29,9 +30,7 @@ def test_weights_above_the_assumed_maximum_are_kept(toy, read_lhe, tmp_path, mon
     def too_low_at_high_energy(*arguments):
         good = fit(*arguments)
         half = len(good.heights) // 2
-        return envelope.Envelope(
-            good.edges, np.append(good.heights[:half], good.heights[half:] / 4)
-        )
+        return replace(good, heights=np.append(good.heights[:half], good.heights[half:] / 4))
 
     with monkeypatch.context() as patch:
         patch.setattr(envelope.Envelope, "fit", too_low_at_high_energy)

@@ -13,7 +13,7 @@ _FIRST_TAG = 501
 _HEAVIEST_QUARK = 8
 
 
-def colour_flows(initial: Sequence[int], final: Sequence[int]) -> list[Flow]:
+def colour_flows(initial: Sequence[int], final: Sequence[int], alpha_s_power: int) -> list[Flow]:
     """Every way to join colours to anticolours with the fewest closed rings of gluons.
 
     Particles other than quarks and gluons are taken to be colourless.
@@ -29,7 +29,25 @@ def colour_flows(initial: Sequence[int], final: Sequence[int]) -> list[Flow]:
     if len(sources) != len(sinks) or not joinings:
         raise InputError(f"the process {tuple(initial)} → {tuple(final)} does not conserve colour")
     fewest = min(map(_count_rings, joinings))
-    return [_tags(lines) for lines in joinings if _count_rings(lines) == fewest]
+    joinings = [lines for lines in joinings if _count_rings(lines) == fewest]
+    if len(sources) == 2 and GLUON not in outgoing:
+        joinings = _four_quarks(joinings, outgoing, alpha_s_power)
+    return [_tags(lines) for lines in joinings]
+
+
+def _four_quarks(
+    joinings: list[dict[int, int]], outgoing: list[int], alpha_s_power: int
+) -> list[dict[int, int]]:
+    """Colour follows the quark lines across a colourless boson, and a gluon swaps it.
+
+    A line keeps its flavour in QCD, and else its generation. Where that leaves the lines open,
+    both flows stay.
+    """
+    kind = [abs(pdg) if alpha_s_power else (abs(pdg) + 1) // 2 for pdg in outgoing]
+    follows = [all(kind[start] == kind[end] for start, end in lines.items()) for lines in joinings]
+    if sum(follows) != 1 or alpha_s_power not in (0, 2):
+        return joinings
+    return [joinings[follows.index(alpha_s_power == 0)]]
 
 
 def _count_rings(lines: dict[int, int]) -> int:

@@ -4,9 +4,14 @@ import math
 from dataclasses import asdict, dataclass
 from numbers import Real
 
-from treelevel.amplitudes.phase_space import Range, sqrt_s_at
+import numpy as np
+
+from treelevel.amplitudes.phase_space import Range, momentum_squared, sqrt_s_at
 from treelevel.errors import InputError
 from treelevel.generate.matrix_element import MatrixElement
+
+_EDGE_POINTS = 200
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,26 @@ class Region:
                     f"the cuts and the energy leave no phase space: {name} would have to be "
                     f"above {low:g} and below {high:g}"
                 )
-        return cls(sqrt_s, pt, (m3, m4), rapidity)
+        region = cls(sqrt_s, pt, (m3, m4), rapidity)
+        if cuts.pt_min is not None and (point := region.uncovered(element)):
+            raise InputError(
+                f"the cut pt_min = {pt[0]:g} GeV reaches past the domain of the model, "
+                f"{element.domain}, which lacks {point}; raise pt_min or lower sqrt_s_max"
+            )
+        return region
+
+    def uncovered(self, element: MatrixElement) -> str:
+        """A point on the pT cut that the element's range of angles leaves out, if there is one."""
+        (m3, _), (m4, _) = self.masses
+        sqrt_s = np.tile(np.geomspace(*self.sqrt_s, _EDGE_POINTS + 2)[1:-1], 2)
+        cos_theta = np.sqrt(1 - self.pt[0] ** 2 / momentum_squared(sqrt_s, m3, m4))
+        cos_theta[_EDGE_POINTS:] *= -1
+        masses = np.tile([[m3], [m4]], len(sqrt_s)) if element.process.phase_space.offshell else []
+        inside = element.locate([sqrt_s, (1 - _ROUNDING) * cos_theta, *masses])[1]
+        first = inside.argmin()
+        return (
+            "" if inside[first] else f"sqrt_s = {sqrt_s[first]:g}, cos_theta = {cos_theta[first]:g}"
+        )
 
     def require_inside(self, element: MatrixElement, owner: str) -> None:
         """Refuse an element whose domain does not cover this region."""
@@ -106,19 +130,21 @@ def _limits(element: MatrixElement) -> list[Range]:
     ]
     if "s" in box:
         narrow[0] = (math.sqrt(max(box["s"][0], 0.0)), math.sqrt(box["s"][1]))
+    if "beta" in box and not space.offshell:
+        low, high = (sum(space.masses) / math.sqrt(max(1 - b * b, _ROUNDING)) for b in box["beta"])
+        narrow[0] = (low, high)
     return [(max(a[0], b[0]), min(a[1], b[1])) for a, b in zip(whole, narrow, strict=True)]
 
 
 def _narrowed(
     name: str, limits: Range, low: float | None, high: float | None, owner: str = "the model"
 ) -> Range:
-    rounding = 1e-12
-    if low is not None and low < limits[0] * (1 - rounding):
+    if low is not None and low < limits[0] * (1 - _ROUNDING):
         raise InputError(
             f"the cut {name}_min = {low:g} GeV reaches past the domain of {owner}, "
             f"which starts at {limits[0]:g} GeV"
         )
-    if high is not None and high > limits[1] * (1 + rounding):
+    if high is not None and high > limits[1] * (1 + _ROUNDING):
         raise InputError(
             f"the cut {name}_max = {high:g} GeV reaches past the domain of {owner}, "
             f"which ends at {limits[1]:g} GeV"

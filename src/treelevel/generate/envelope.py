@@ -1,13 +1,14 @@
-"""A step function above a density f on the unit cube, from which trial points are drawn.
+"""A bound above a density f on the unit cube, from which trial points are drawn.
 
-vegas places the steps along each axis. A product of one-dimensional steps cannot follow
-correlations, so each cell of that grid then gets a height of its own.
+vegas places a grid on the cube. Each cell gets a height, and a slope along each axis: in five
+dimensions, flat cells would waste four trials in five.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Self
+from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +19,16 @@ from treelevel.extras import require
 Floats = NDArray[np.float64]
 
 # Steps per axis, by dimension: √ŝ, angle, rapidity, and the two masses.
-_STEPS = {3: (48, 32, 32), 5: (48, 8, 6, 12, 12)}
+_STEPS = {3: (48, 24, 24), 5: (40, 6, 8, 14, 14)}
 # Phase space opens like a square root, so the first step in √ŝ is divided further.
-_THRESHOLD_STEPS = 0.5 ** np.arange(4, 0, -1)
+_THRESHOLD_STEPS = 0.25 ** np.arange(4, 0, -1)
 _VEGAS_STEPS = 128
-_VEGAS_ROUNDS = 10
+_VEGAS_ROUNDS = 15
 _VEGAS_POINTS = 4096
 _SEARCH_POINTS_PER_CELL = 2
 _HEADROOM = 1.03
+# A steeper bound would be nearly zero on one face, where a misjudged point gets a large weight.
+_STEEPEST = 0.7
 _POINTS_PER_CALL = 16384
 # No cell is lower than this share of the mean cell, so that every point can be drawn.
 _FLOOR = 2e-3
@@ -33,12 +36,24 @@ _FLOOR = 2e-3
 _INSET = 1e-9
 
 
+class Trials(NamedTuple):
+    """Points, (dimension, n), with the cell of each and the envelope's value there."""
+
+    cube: Floats
+    cells: NDArray[np.intp]
+    bounds: Floats
+
+
 @dataclass(frozen=True)
 class Envelope:
-    """`heights` has one entry for each cell of the grid whose nodes along each axis are `edges`."""
+    """height · Π (1 + slope · t) in each cell, where t runs from −1 to 1 along each axis.
+
+    `edges` are the grid's nodes along each axis, and `slopes` is (dimension, cells).
+    """
 
     edges: list[Floats]
     heights: Floats
+    slopes: Floats
 
     @classmethod
     def fit(
@@ -47,19 +62,17 @@ class Envelope:
         """Bound `function`, which maps (dimension, n) points to n values, none negative."""
         edges = _vegas_edges(function, _STEPS[dimension], rng)
         edges[0] = np.insert(edges[0], 1, edges[0][1] * _THRESHOLD_STEPS)
-        # A smooth function is largest at a corner of most cells.
-        heights = _on_grid(function, [np.clip(nodes, _INSET, 1 - _INSET) for nodes in edges])
-        for axis in range(dimension):
-            heights = np.maximum(np.delete(heights, 0, axis), np.delete(heights, -1, axis))
-        centres = _on_grid(function, [(nodes[1:] + nodes[:-1]) / 2 for nodes in edges])
-        volumes = _volumes(edges)
-        heights = np.maximum(heights, centres).ravel()
+        heights, slopes = _bounds(function, edges)
         if not heights.any():
             raise InputError("the cross section is zero everywhere inside the cuts")
-        heights = np.maximum(heights, _FLOOR * np.mean(heights * volumes) / volumes)
-        cells, cube = cls(edges, heights).draw(rng, _SEARCH_POINTS_PER_CELL * len(heights))
-        np.maximum.at(heights, cells, _in_parts(function, cube))
-        return cls(edges, _HEADROOM * heights)
+        volumes = _volumes(edges)
+        first = cls(
+            edges, np.maximum(heights, _FLOOR * np.mean(heights * volumes) / volumes), slopes
+        )
+        cube, cells, bounds = first.draw(rng, _SEARCH_POINTS_PER_CELL * len(heights))
+        excess = np.ones(len(heights))
+        np.maximum.at(excess, cells, _in_parts(function, cube) / bounds)
+        return replace(first, heights=_HEADROOM * excess * first.heights)
 
     @cached_property
     def _running(self) -> Floats:
@@ -69,15 +82,46 @@ class Envelope:
     def integral(self) -> float:
         return float(self._running[-1])
 
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[NDArray[np.intp], Floats]:
-        """Independent points whose density is the envelope's: their cells, and (dimension, n)."""
+    def draw(self, rng: np.random.Generator, count: int) -> Trials:
+        """Independent points whose density is the envelope."""
         cells = np.searchsorted(self._running[:-1], self.integral * rng.random(count), side="right")
         steps = np.unravel_index(cells, [len(nodes) - 1 for nodes in self.edges])
-        cube = rng.random((len(self.edges), count))
-        for values, nodes, step in zip(cube, self.edges, steps, strict=True):
-            values *= np.diff(nodes)[step]
+        cube, bounds = rng.random((len(self.edges), count)), self.heights[cells]
+        for values, nodes, step, slopes in zip(cube, self.edges, steps, self.slopes, strict=True):
+            # The inverse of the cumulative distribution gives 1 + slope · t first.
+            slope = slopes[cells]
+            factor = np.sqrt(np.square(1 - slope) + 4 * slope * values)
+            values *= 2 * np.diff(nodes)[step] / (1 - slope + factor)
             values += nodes[step]
-        return cells, cube
+            bounds *= factor
+        return Trials(cube, cells, bounds)
+
+
+def _bounds(function: Callable[[Floats], Floats], edges: list[Floats]) -> tuple[Floats, Floats]:
+    """Each cell's height and slopes, from its corners, its centre and the centres of its faces."""
+    nodes = [np.clip(points, _INSET, 1 - _INSET) for points in edges]
+    middles = [(points[1:] + points[:-1]) / 2 for points in edges]
+    on_nodes, centres = _on_grid(function, nodes), _on_grid(function, middles)
+    sides = {-1: slice(None, -1), 1: slice(1, None)}
+    corners = {t: on_nodes[*map(sides.get, t)] for t in product(sides, repeat=len(edges))}
+    total = np.maximum(sum(corners.values()), np.finfo(float).tiny)
+    rises = [sum(t[axis] * f for t, f in corners.items()) for axis in range(len(edges))]
+    slopes = np.clip(np.array(rises) / total, -_STEEPEST, _STEEPEST)
+    heights = reduce(
+        np.maximum,
+        (f / np.prod(1 + (slopes.T * t).T, axis=0) for t, f in corners.items()),
+    )
+    # A smooth function exceeds its corners by no more than it bulges along each axis.
+    largest = centres
+    for axis, slope in enumerate(slopes):
+        faces = _on_grid(function, [*middles[:axis], nodes[axis], *middles[axis + 1 :]])
+        low, high = (
+            np.delete(faces, -1, axis) / (1 - slope),
+            np.delete(faces, 0, axis) / (1 + slope),
+        )
+        heights += np.maximum(centres - (low + high) / 2, 0.0)
+        largest = np.maximum(largest, np.maximum(low, high))
+    return np.maximum(heights, largest).ravel(), slopes.reshape(len(edges), -1)
 
 
 def _vegas_edges(
@@ -91,8 +135,8 @@ def _vegas_edges(
         uniform = rng.random(points.shape)
         grid.map(uniform, points, jacobian)
         # vegas would give each step an equal share of f, and leave the tails to one wide step.
-        # The space between f and its bound is least with an equal share of √f.
-        training = function(points.T) * jacobian**2
+        # A sloped bound wastes f Δx³ in a step, which is least with equal shares of ∛f.
+        training = function(points.T) * jacobian**3
         if training.any():
             grid.add_training_data(uniform, training / training.mean())
             grid.adapt(alpha=1.0)

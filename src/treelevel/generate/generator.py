@@ -37,6 +37,7 @@ from treelevel.surrogate.estimator import Surrogate
 from treelevel.threads import resolve_jobs, thread_map
 
 _EVENTS_PER_CHUNK = 4096
+_OTHER_COMPRESSIONS = (".bz2", ".xz", ".zst", ".zip")
 _ENVELOPE_STREAM, _TRIAL_STREAM, _EVENT_STREAM = range(3)
 
 
@@ -126,6 +127,8 @@ class EventGenerator:
         """Write an LHE file, gzipped if its name ends in ".gz". The mean weight is σ in pb."""
         if not isinstance(n_events, Integral) or n_events < 1:
             raise InputError(f"the number of events must be a positive integer, got {n_events!r}")
+        if (suffix := Path(path).suffix.lower()) in _OTHER_COMPRESSIONS:
+            raise InputError(f"{path}: events are written plain or gzipped (.gz), not as {suffix}")
         # The header states figures of the whole run, so the points wait on disk until it is over.
         with (
             atomic_path(path) as target,
@@ -133,8 +136,7 @@ class EventGenerator:
             tempfile.TemporaryFile(dir=target.parent) as spool,
         ):
             run, unit = self._spool_events(spool, n_events)
-            gzipped = Path(path).suffix.lower() == ".gz"
-            out.writelines(self._chunks(spool, run, unit, gzipped))
+            out.writelines(self._chunks(spool, run, unit, suffix == ".gz"))
         return run
 
     def _seed(self, *stream: int) -> np.random.SeedSequence:
@@ -211,6 +213,8 @@ class EventGenerator:
         process = element.process
         particles = "{} {} -> {} {}".format(*process.initial, *process.final)
         origin = "the model's domain" if cuts == Cuts() else "as given, and else the model's domain"
+        if integrand.cube_map.region.uncovered(element):
+            origin += ", which also limits the angle"
         alpha_s = integrand.fixed_alpha_s
         settings = {
             "process": f"{process.name}, {particles}, at leading order"

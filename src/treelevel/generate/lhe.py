@@ -72,7 +72,7 @@ class EventFormatter:
     def __init__(self, integrand: Integrand, weight_ids: Sequence[str]) -> None:
         self._integrand = integrand
         process = integrand.element.process
-        flows = colour_flows(process.initial, process.final)
+        flows = colour_flows(process.initial, process.final, process.alpha_s_power)
         sides = (False, True) if len(set(process.initial)) == 2 else (False,)
         variants = [(flow, mirrored) for flow in flows for mirrored in sides]
         texts = [_template(process, *variant, weight_ids) for variant in variants]

@@ -70,18 +70,25 @@ class MatrixElement:
 
     def __call__(self, variables: Sequence[Floats]) -> Floats:
         """The terms at (√ŝ, cos θ[, m3, m4]) without their powers of α_s; zero off the domain."""
-        process, X = self.process, self._inputs(variables)
-        inside = self.domain.contains(X)
+        process, (X, inside) = self.process, self.locate(variables)
         if self.model:
-            inside &= self.model.domain.contains(self.model._inputs(variables))
+            inside &= self.model.locate(variables)[1]
         values = np.zeros((len(X), len(self.columns)))
         if inside.any():
             outputs = self.function(X if inside.all() else X[inside])
             values[inside] = outputs.reshape(len(outputs), -1)[:, self.columns]
         return values / process.alpha_s**process.alpha_s_power
 
-    def _inputs(self, variables: Sequence[Floats]) -> Floats:
-        return np.column_stack(self.process.phase_space.to_columns(*variables))
+    def locate(self, variables: Sequence[Floats]) -> tuple[Floats, NDArray[np.bool_]]:
+        """The inputs at (√ŝ, cos θ[, m3, m4]), and which of them are inside the domain."""
+        space, (sqrt_s, cos_theta, *masses) = self.process.phase_space, variables
+        X = np.column_stack(space.to_columns(*variables))
+        inside = self.domain.contains(X)
+        if space.symmetric and not inside.all():
+            # A table of an even amplitude may hold one hemisphere only.
+            X[~inside] = np.column_stack(space.to_columns(sqrt_s, -cos_theta, *masses))[~inside]
+            inside[~inside] = self.domain.contains(X[~inside])
+        return X, inside
 
     def exact_partner(self, amplitude: Amplitude, quantity: str | None) -> Self:
         """The amplitude to which this element's events are corrected. It must fit them."""

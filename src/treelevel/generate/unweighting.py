@@ -146,8 +146,7 @@ class Unweighter:
     def _block(self, task: tuple[np.random.SeedSequence, int]) -> tuple[Floats, _Candidates]:
         seed, count = task
         rng = np.random.default_rng(seed)
-        cells, cube = self.envelope.draw(rng, count)
-        heights = self.envelope.heights[cells]
+        cube, _, heights = self.envelope.draw(rng, count)
         values, density = self.integrand.trial(cube)
         weights, probability = values / heights[:, None], np.minimum(density / heights, 1.0)
         kept = np.flatnonzero(rng.random(count) < probability)

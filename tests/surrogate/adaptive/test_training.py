@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -247,3 +249,20 @@ def test_bad_input(function, settings, message):
 def test_a_false_symmetry_does_not_pass():
     with pytest.warns(TreelevelWarning, match="NOT met"):
         train(lambda X: 3 + X[:, 1], domain=None, process="gghh", tolerance=1e-3, max_calls=2000)
+
+
+def test_check_points_visit_a_declared_resonance():
+    def bump(X):
+        return 1 + 0.01 * tl.amplitudes.breit_wigner(X[:, 0] ** 2, 125.0, 1e-6)
+
+    # The masses keep this peak from lying at one coordinate, and the reference does not have it.
+    process = replace(tl.amplitudes.load_process("ggzz-offshell"), resonances=((125.0, 1e-6),))
+    with pytest.warns(TreelevelWarning, match="NOT met"):
+        tl.Surrogate.from_amplitude(
+            bump,
+            process=process,
+            reference=lambda *x: 1.0,
+            tolerance=0.01,
+            max_calls=2500,
+            n_jobs=1,
+        )
