@@ -53,7 +53,7 @@ def naive(node, point):
 @pytest.mark.parametrize("n_outputs", [1, 9, 35])
 def test_forest_matches_naive_walk(kind, n_outputs):
     rng = np.random.default_rng(n_outputs)
-    trees = [random_tree(rng, kind, n_outputs, depth) for depth in (0, 2, 6)]
+    trees = [random_tree(rng, kind, n_outputs, depth) for depth in (0, 2, 6, 8)]
     points = rng.normal(size=(1100, N_AXES)).round(1)  # many lie exactly on a threshold
     points[rng.random(points.shape) < 0.05] = np.nan
     forest = Forest.from_trees(trees, N_AXES)

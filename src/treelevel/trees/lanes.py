@@ -133,6 +133,20 @@ def clip(_typing: Any, value: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def mark_above(_typing: Any, marks: Any, bits: Any, x: Any, limit: Any) -> Any:
+    """marks | bits in the lanes where x > limit. Each lane of `marks` is read as 64 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = ir.VectorType(ir.IntType(64), WIDTH)
+        marks, bits = (builder.bitcast(value, words) for value in args[:2])
+        above = builder.fcmp_ordered(">", args[2], args[3])
+        chosen = builder.select(above, builder.or_(marks, bits), marks)
+        return builder.bitcast(chosen, _DOUBLES.llvm)
+
+    return _DOUBLES(_DOUBLES, _DOUBLES, _DOUBLES, _DOUBLES), emit
+
+
+@intrinsic
 def lane(_typing: Any, value: Any, index: Any) -> Any:
     """The number in one lane."""
 

@@ -1,5 +1,6 @@
 """A forest rearranged for the prediction kernels."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 # Siblings are neighbours and a leaf leads to itself, so a step down is `next + (u > threshold)`.
 # Columns from n_axes on are a copy of the axes in which missing values are +inf, and so go right.
 _NODE = np.dtype([("threshold", "f8"), ("column", "u4"), ("next", "u4")])
+# A split for `predict._sweep`. Bit j of `left` is set if leaf `first_leaf + j` is on its left.
+_CUT = np.dtype([("threshold", "f8"), ("column", "i8"), ("left", "f8"), ("first_leaf", "i8")])
 # t = (u[axis] − centre) · scale
 _BOX = np.dtype([("centre", "f8"), ("scale", "f8"), ("axis", "i8")])
 _LEAF = np.dtype([(name, "i8") for name in ("term", "box", "n_axes", "basis")])
@@ -34,7 +37,8 @@ class Routes(NamedTuple):
 class AffineLeaves(NamedTuple):
     """Leaves of degree ≤ 1: a constant, then a slope per axis, with outputs padded to lanes.
 
-    All leaves map an axis in the same way, so a point is placed only once for all trees.
+    All leaves map an axis in the same way, so a point is placed only once for all trees. Small
+    trees have `cuts`, from `cut_starts[tree]` on.
     """
 
     leaves: NDArray[Any]
@@ -42,6 +46,8 @@ class AffineLeaves(NamedTuple):
     box_index: NDArray[np.uint32]
     coefficients: NDArray[np.float64]
     bounds: NDArray[np.float64]
+    cuts: NDArray[Any]
+    cut_starts: NDArray[np.int64]
 
 
 class PolynomialLeaves(NamedTuple):
@@ -67,16 +73,53 @@ def routes(forest: "Forest") -> Routes:
     split = reference[is_split]
     nodes = np.zeros(len(reference), _NODE)
     nodes["threshold"], nodes["next"] = np.inf, np.arange(len(reference))
-    nodes["threshold"][is_split] = np.minimum(forest.threshold[split], np.finfo(float).max)
-    nodes["column"][is_split] = forest.axis[split] + forest.n_axes * ~forest.missing_left[split]
+    nodes["threshold"][is_split], nodes["column"][is_split] = _tests(forest, split)
     nodes["next"][is_split] = forest.n_trees + 2 * split
 
     depths = np.zeros(forest.n_trees, np.int64)
-    level, trees = forest.roots, np.arange(forest.n_trees)
-    while len(trees := trees[level >= 0]):
+    for _, trees in _levels(forest):
         depths[trees] += 1
-        level, trees = forest.children[level[level >= 0]].ravel(), trees.repeat(2)
     return Routes(nodes, ~reference, depths)
+
+
+def _tests(forest: "Forest", splits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The threshold and the column of each split."""
+    threshold = np.minimum(forest.threshold[splits], np.finfo(float).max)
+    return threshold, forest.axis[splits] + forest.n_axes * ~forest.missing_left[splits]
+
+
+def _levels(forest: "Forest") -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """The splits at each depth, and their trees."""
+    nodes, trees = forest.roots, np.arange(forest.n_trees)
+    while len(trees := trees[nodes >= 0]):
+        yield (splits := nodes[nodes >= 0]), trees
+        nodes, trees = forest.children[splits].ravel(), trees.repeat(2)
+
+
+def _outermost(forest: "Forest", nodes: NDArray[Any], side: int) -> NDArray[np.int64]:
+    """The leftmost (0) or rightmost (1) leaf below each node."""
+    nodes = nodes.astype(np.int64)
+    while np.any(inner := nodes >= 0):
+        nodes[inner] = forest.children[nodes[inner], side]
+    return ~nodes
+
+
+def _cuts(forest: "Forest") -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The splits of the trees that have up to 64 leaves, numbered from left to right."""
+    tree = np.empty(len(forest.axis), np.int64)
+    for splits, trees in _levels(forest):
+        tree[splits] = trees
+    sizes = np.bincount(tree, minlength=forest.n_trees)
+    splits = np.flatnonzero(sizes[tree] < 64)
+    splits = splits[np.argsort(tree[splits], kind="stable")]
+    left, right = forest.children[splits].T
+    low, high = _outermost(forest, left, 0), _outermost(forest, left, 1)
+    if np.any(high + 1 != _outermost(forest, right, 0)):
+        return np.empty(0, _CUT), np.zeros(forest.n_trees + 1, np.int64)
+    first = _outermost(forest, forest.roots, 0)[tree[splits]]
+    bits = ((2 << (high - first)) - (1 << (low - first))).view(np.float64)
+    starts = np.append(0, np.where(sizes < 64, sizes, 0).cumsum())
+    return _records(_CUT, *_tests(forest, splits), bits, first), starts
 
 
 def leaf_tables(forest: "Forest") -> AffineLeaves | PolynomialLeaves:
@@ -90,7 +133,9 @@ def leaf_tables(forest: "Forest") -> AffineLeaves | PolynomialLeaves:
         shared = boxes[first]
         if np.array_equal(shared[index], boxes):
             coefficients, bounds = padded(forest.coefficients), padded(forest.bounds)
-            return AffineLeaves(leaves, shared, index.astype(np.uint32), coefficients, bounds)
+            return AffineLeaves(
+                leaves, shared, index.astype(np.uint32), coefficients, bounds, *_cuts(forest)
+            )
 
     bases, runs, slots = [], [], []
     first_run = first_slot = 0

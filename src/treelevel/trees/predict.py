@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 from numpy.typing import NDArray
 
 from treelevel.jit import kernel
 from treelevel.trees import layout
-from treelevel.trees.lanes import WIDTH, clip, load, splat, store
+from treelevel.trees.lanes import WIDTH, clip, load, mark_above, splat, store
 
 if TYPE_CHECKING:
     from treelevel.trees.forest import Forest
@@ -20,7 +21,9 @@ BLOCK = 1024
 # Points that pass through all trees together: few enough to stay in the first-level cache.
 _TILE = 64
 # Trees whose leaves are found before any is added.
-_GROVE = 16
+_GROVE = 8
+# Points that share each step of `_sweep`.
+_SWEPT = 4 * WIDTH
 _LARGEST = float(np.finfo(float).max)
 
 
@@ -47,7 +50,7 @@ class Predictor:
         for start in range(0, len(u), BLOCK):
             columns = u[start : start + BLOCK].T.copy()
             n = columns.shape[1]
-            points = np.zeros((n + 3, 2 * len(columns)))
+            points = np.zeros((2 * len(columns), n + 3))
             _gather(columns, 0, n, points)
             for tree, row in enumerate(leaves):
                 _find_leaves(self.routes, tree, points, n, row[start:])
@@ -55,30 +58,60 @@ class Predictor:
 
 
 @kernel
+def _aligned(n_rows: int, n_columns: int) -> Floats:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(n_rows * n_columns + WIDTH)
+    start = -np.int64(memory.ctypes.data) // 8 % WIDTH
+    return memory[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+@kernel
 def _gather(columns: Floats, start: int, n: int, points: Floats) -> None:
-    """Turn columns into rows, each followed by its copy in which missing values go right."""
+    """Copy n points, then again in such a way that missing values go right."""
     n_axes = len(columns)
     for axis in range(n_axes):
         for i in range(n):
             u = columns[axis, start + i]
-            points[i, axis] = u
-            points[i, n_axes + axis] = np.inf if u != u else (_LARGEST if u > _LARGEST else u)
+            points[axis, i] = u
+            points[n_axes + axis, i] = np.inf if u != u else (_LARGEST if u > _LARGEST else u)
 
 
 @kernel(inline="always")
 def _find_leaves(routes: Any, tree: int, points: Floats, n: int, found: Any) -> None:
-    """Walk four points at a time, without a branch. Both arrays have three spare rows."""
+    """Walk four points at a time, without a branch. Both arrays have room for whole fours."""
     nodes, node_leaf, depth = routes.nodes, routes.node_leaf, routes.depths[tree]
     for quad in range((n + 3) // 4):
         i = 4 * quad
         a = b = c = d = np.uint64(tree)
         for _ in range(depth):
-            a = nodes[a].next + np.uint64(points[i, nodes[a].column] > nodes[a].threshold)
-            b = nodes[b].next + np.uint64(points[i + 1, nodes[b].column] > nodes[b].threshold)
-            c = nodes[c].next + np.uint64(points[i + 2, nodes[c].column] > nodes[c].threshold)
-            d = nodes[d].next + np.uint64(points[i + 3, nodes[d].column] > nodes[d].threshold)
+            a = nodes[a].next + np.uint64(points[nodes[a].column, i] > nodes[a].threshold)
+            b = nodes[b].next + np.uint64(points[nodes[b].column, i + 1] > nodes[b].threshold)
+            c = nodes[c].next + np.uint64(points[nodes[c].column, i + 2] > nodes[c].threshold)
+            d = nodes[d].next + np.uint64(points[nodes[d].column, i + 3] > nodes[d].threshold)
         found[i], found[i + 1] = node_leaf[a], node_leaf[b]
         found[i + 2], found[i + 3] = node_leaf[c], node_leaf[d]
+
+
+@kernel(inline="always")
+def _sweep(cuts: Any, first: int, end: int, points: Floats, marks: Floats) -> None:
+    """Try every split of a small tree on a tile of points, with lanes over the points.
+
+    A split that sends a point right marks the leaves on its left. The point's leaf is the first
+    without a mark (QuickScorer: Lucchese et al., SIGIR 2015).
+    """
+    for i in range(0, _TILE, _SWEPT):
+        a = b = c = d = splat(0.0)
+        for k in range(first, end):
+            cut = cuts[np.uint64(k)]
+            left, limit, at = splat(cut.left), splat(cut.threshold), cut.column * _TILE + i
+            a = mark_above(a, left, load(points, at), limit)
+            b = mark_above(b, left, load(points, at + WIDTH), limit)
+            c = mark_above(c, left, load(points, at + 2 * WIDTH), limit)
+            d = mark_above(d, left, load(points, at + 3 * WIDTH), limit)
+        store(marks, i, a)
+        store(marks, i + WIDTH, b)
+        store(marks, i + 2 * WIDTH, c)
+        store(marks, i + 3 * WIDTH, d)
 
 
 @kernel
@@ -93,22 +126,31 @@ def _position(u: float, centre: float, scale: float) -> float:
 @kernel
 def _sum_affine(routes: Any, tables: Any, columns: Floats, n: int, out: Floats) -> None:
     """Lanes run over the outputs."""
-    leaves, boxes, box_index, coefficients, bounds = tables
+    leaves, boxes, box_index, coefficients, bounds, cuts, cut_starts = tables
     n_trees, stride, tile = len(routes.depths), coefficients.shape[1], min(n, _TILE)
-    points = np.zeros((tile + 3, 2 * len(columns)))
-    found = np.empty((_GROVE, tile + 3), np.int32)
-    sums, t = np.zeros((tile, stride)), np.zeros((tile, len(boxes)))
+    points = _aligned(2 * len(columns), _TILE if n >= _SWEPT else n + 3)
+    found = np.empty((_GROVE, _TILE), np.int32)
+    marks = np.empty(_TILE)
+    bits = marks.view(np.int64)
+    sums, t = _aligned(tile, stride), np.zeros((tile, len(boxes)))
     for start in range(0, n, _TILE):
         m = min(_TILE, n - start)
         _gather(columns, start, m, points)
         for i in range(m):
             for j in range(len(boxes)):
-                t[i, j] = _position(points[i, boxes[j].axis], boxes[j].centre, boxes[j].scale)
+                t[i, j] = _position(points[boxes[j].axis, i], boxes[j].centre, boxes[j].scale)
         sums.fill(0.0)
         for first_tree in range(0, n_trees, _GROVE):
             n_found = min(_GROVE, n_trees - first_tree)
             for tree in range(n_found):
-                _find_leaves(routes, first_tree + tree, points, m, found[tree])
+                first, end = cut_starts[first_tree + tree], cut_starts[first_tree + tree + 1]
+                if end > first and m >= _SWEPT:
+                    _sweep(cuts, first, end, points, marks)
+                    first_leaf = cuts[first].first_leaf
+                    for i in range(_TILE):
+                        found[tree, i] = first_leaf + trailing_zeros(~bits[i])
+                else:
+                    _find_leaves(routes, first_tree + tree, points, m, found[tree])
             if len(boxes) == 0 and len(bounds) == 0:
                 for i in range(m):
                     for o in range(0, stride, WIDTH):
@@ -167,7 +209,7 @@ def _sum_polynomials(routes: Any, tables: Any, columns: Floats, n: int, out: Flo
     n_buckets = 1
     while n_buckets < n:
         n_buckets *= 2
-    points = np.zeros((n + 3, 2 * len(columns)))
+    points = np.zeros((2 * len(columns), n + 3))
     indices = np.empty(n_buckets + 2 * n + 3, np.int32)
     counts, order, found = indices[:n_buckets], indices[n_buckets:], indices[n_buckets + n :]
     # Chebyshev values, then one spare set of lanes through which results leave.
@@ -190,7 +232,7 @@ def _sum_polynomials(routes: Any, tables: Any, columns: Floats, n: int, out: Flo
             for j in range(leaf.n_axes):
                 box, at = boxes[leaf.box + j], j * basis.n_degrees * WIDTH
                 for i in range(m):
-                    u = points[order[start + i], box.axis]
+                    u = points[box.axis, order[start + i]]
                     table[at + WIDTH + i] = _position(u, box.centre, box.scale)
                 previous, current = one, load(table, at + WIDTH)
                 twice = current + current
