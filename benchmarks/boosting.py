@@ -57,35 +57,32 @@ def reference(bench: Bench) -> None:
     bench.value("largest difference from the toy's score, −2π sin x", np.abs(error).max())
 
 
-def _against_xgboost(bench: Bench, n_coefficients: int, peer_trees: int) -> None:
-    train, test = _slides_size(bench, n_coefficients), smeared(50_000, _TEST, n_coefficients)
-    arrays, n_trees = (train.X, train.sm, train.monomials), _SLIDES["n_trees"]
-    ours, bit = measure(lambda: _fit(train, **_SLIDES))
-    theirs, peer = measure(lambda: peers.xgboost_multi(*arrays, peer_trees))
-    errors = {"XGBoost": test.unexplained(peer(test.X))}
-    if peer_trees < n_trees:
-        bench.value(f"unexplained variance, {n_trees} trees", test.unexplained(bit.predict(test.X)))
-        bit = _fit(train, **_SLIDES | {"n_trees": peer_trees})
-        setup, _ = measure(lambda: peers.xgboost_multi(*arrays, 1))
-        theirs = setup + (theirs - setup) * (n_trees - 1) / (peer_trees - 1)
-        bench.value("XGBoost's time is extrapolated from", peer_trees, "trees")
-    bench.compare(f"fit, {len(train.terms)} terms, {n_trees} trees", ours, {"XGBoost": theirs}, "s")
-    error = test.unexplained(bit.predict(test.X))
-    bench.compare(f"unexplained variance, {peer_trees} trees", error, errors)
-    ours, theirs = (
-        measure(partial(f, test.X), 3)[0] * 1e6 / len(test.X) for f in (bit.predict, peer)
-    )
-    bench.compare(f"predict, {peer_trees} trees", ours, {"XGBoost": theirs}, "µs/event")
-
-
 def speed(bench: Bench) -> None:
     """The slides' size and settings, with constant leaves, on one thread."""
-    _against_xgboost(bench, 3, 200)
+    train, test = _slides_size(bench), smeared(50_000, _TEST)
+    ours, bit = measure(lambda: _fit(train, **_SLIDES))
+    theirs, peer = measure(lambda: peers.xgboost_multi(train.X, train.sm, train.monomials, 200))
+    bench.compare("fit", ours, {"XGBoost": theirs}, "s")
+    ours, theirs = (test.unexplained(f(test.X)) for f in (bit.predict, peer))
+    bench.compare("unexplained variance", ours, {"XGBoost": theirs})
+    ours, theirs = (
+        measure(partial(f, test.X), 5)[0] * 1e6 / len(test.X) for f in (bit.predict, peer)
+    )
+    bench.compare("predict", ours, {"XGBoost": theirs}, "µs/event")
 
 
 def many_terms(bench: Bench) -> None:
-    """The same with 16 coefficients."""
-    _against_xgboost(bench, 16, 5 if bench.quick else 30)
+    """The same with 16 coefficients. XGBoost takes seconds for a tree, so it grows only 30."""
+    train, test = _slides_size(bench, 16), smeared(50_000, _TEST, 16)
+    theirs, peer = measure(lambda: peers.xgboost_multi(train.X, train.sm, train.monomials, 30))
+    goal = test.unexplained(peer(test.X))
+    for n_trees in (30, 35, 40, 50):
+        ours, bit = measure(partial(_fit, train, **_SLIDES | {"n_trees": n_trees}))
+        error = test.unexplained(bit.predict(test.X))
+        bench.compare(f"fit, {n_trees} trees against 30", ours, {"XGBoost": theirs}, "s")
+        bench.compare("unexplained variance", error, {"XGBoost": goal})
+        if error <= goal:
+            break
 
 
 def threads(bench: Bench) -> None:

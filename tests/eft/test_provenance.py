@@ -35,3 +35,9 @@ def test_ids_identify_an_event_whose_features_were_varied():
     assert folds.mean() == pytest.approx(0.5, abs=0.01)
     with pytest.raises(InputError, match="give event_ids"):
         record.folds(X)
+
+
+def test_training_events_under_other_ids_are_refused_unless_features_are_discrete():
+    with pytest.raises(InputError, match="other ids"):
+        TrainingRecord.of(X, IDS).overlaps(X[:1000], IDS[:1000] + len(X))
+    assert not TrainingRecord.of(X.round(1), IDS).overlaps(X.round(1), IDS + len(X))

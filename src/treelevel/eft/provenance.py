@@ -79,7 +79,24 @@ class TrainingRecord:
         """Whether any of these events trained the model. X has the model's features, in order."""
         if self.id_keys is None or event_ids is None:
             return bool(np.isin(self.feature_keys, _keys(X, None)).any())
-        return bool(np.isin(self.id_keys, _keys(X, event_ids)).any())
+        if np.isin(self.id_keys, _keys(X, event_ids)).any():
+            return True
+        if self._shares_rows_with(X):
+            raise InputError(
+                "these events have the features of events that trained the model, but other ids, "
+                "so their folds are unknown; use the files that it was trained on, or a table "
+                "written by write_events"
+            )
+        return False
+
+    def _shares_rows_with(self, X: Any) -> bool:
+        """Whether more rows of features match than chance, or discrete features, would explain."""
+        known = self.feature_keys
+        coverage = float(known[-1]) / 2**64 if len(known) == _KEPT else 1.0
+        if len(known) < 0.98 * coverage * self.n_events:
+            return False
+        matches = np.isin(known, _keys(X, None)).sum()
+        return bool(matches > max(3, 0.1 * min(len(known), coverage * len(X))))
 
     def folds(self, X: Any, event_ids: ArrayLike | None = None) -> NDArray[np.intp]:
         """For any event, the fold that cannot have been trained on it."""

@@ -12,13 +12,15 @@ from treelevel.trees.binning import N_CODES, UNIT, Batch, Encoding, Floats
 from treelevel.trees.directions import find_directions, local_slopes
 from treelevel.trees.grower import Rules, grow, is_leaf, prune, random_bins
 from treelevel.trees.histogram import FEATURE, LEAF, N_PROBES, Integers, Singles
-from treelevel.trees.probes import draw, gradient_probes, point_probes
+from treelevel.trees.lanes import LANES, padded_zeros
+from treelevel.trees.probes import draw, gradient_probes, linear_probes
 from treelevel.trees.shard import MAX_SLOPES, Directions, Layout, Search, Shards, Stage
 from treelevel.trees.shrinkage import Moments, fit_leaves, thresholds
 
 # Few axes get finer bins.
 _ALL_BINS = 128
 _LEAST_BINS = 8
+_CONSTANT_BINS = 48
 _SEARCH_EVENTS = 60_000
 _LEAST_SEARCH_SHARE = 0.25
 _VALIDATION_SHARE = 0.1
@@ -209,18 +211,27 @@ class Booster:
         self, state: State, columns: Integers, targets: _Targets, rng: np.random.Generator
     ) -> tuple[Integers, Floats]:
         settings, encoding, edges = self.settings, self.encoding, self.edges(state)
-        if settings.points is None:
+        many = self.n_targets > N_PROBES
+        if settings.points is not None:
+            points = settings.points * encoding.spread * (targets.worth > 0)
+            probes = linear_probes(points if settings.plain else rng.permutation(points)[:N_PROBES])
+        elif many and not state.linear:
+            # Random sums of all targets have, on average, the gain of the targets themselves.
+            signs = rng.choice([-1, 1], (2 * N_PROBES, self.n_targets))
+            probes = linear_probes(signs * np.sqrt(targets.worth))
+        else:
             gains, centres = state.recent_gains[[0, *1 + columns]], encoding.centre[columns] * UNIT
             probes = gradient_probes(gains, targets.worth, centres, self._widths(columns), rng)
-        else:
-            points = settings.points * encoding.spread * (targets.worth > 0)
-            probes = point_probes(points if settings.plain else rng.permutation(points)[:N_PROBES])
-        n_bins, share, tempering = N_CODES, 1.0, 0.0
-        if not settings.plain:
-            n_bins = max(_LEAST_BINS, _ALL_BINS // (len(edges) + 2))
-            # Among noise, a cut is judged by its significance; without any, by its gain.
-            tempering = 0.95 * (1 - float(targets.explained.mean()) ** 15)
-            share = np.clip(_SEARCH_EVENTS / encoding.n_events, _LEAST_SEARCH_SHARE, 1)
+        # Among noise, a cut is judged by its significance; without any, by its gain.
+        tempering = 0.95 * (1 - float(targets.explained.mean()) ** 15)
+        share = np.clip(_SEARCH_EVENTS / encoding.n_events, _LEAST_SEARCH_SHARE, 1)
+        n_bins = max(_LEAST_BINS, _ALL_BINS // (len(edges) + 2))
+        if settings.plain:
+            n_bins, share, tempering = N_CODES, 1.0, 0.0
+        elif not state.linear:
+            # Constant leaves follow a target by their cuts alone, which are worth a closer search.
+            n_bins, tempering = _CONSTANT_BINS, tempering / 2
+            share = 1.0 if many else max(share, 0.5)
         search = Search(
             columns, *probes, random_bins(edges, n_bins, rng), n_bins, share, rng.random()
         )
@@ -234,13 +245,15 @@ class Booster:
 
     def _moments(self, nodes: Integers, n_basis: int) -> tuple[Moments, Moments]:
         """Of the training and of the validation events."""
-        sums = self.shards.total("locate", nodes)[0]
-        centres = (sums / np.maximum(sums[:, :1], 1e-30)).astype(np.float32)
-        centres[:, 0] = 0
-        totals = [
-            total.astype(np.float32) for total in self.shards.total("moments", centres, n_basis)
-        ]
-        training, validation = (Moments(centres, *sums) for sums in zip(*totals, strict=True))
+        centres = padded_zeros(len(nodes) // 2 + 1, LANES)
+        if n_basis == 1:
+            totals = self.shards.total("constant_moments", nodes, centres)
+        else:
+            weighted = self.shards.total("locate", nodes)[0]
+            centres[:, 1:] = weighted[:, 1:] / np.maximum(weighted[:, :1], 1e-30)
+            totals = self.shards.total("moments", centres, n_basis)
+        singles = [total.astype(np.float32) for total in totals]
+        training, validation = (Moments(centres, *sums) for sums in zip(*singles, strict=True))
         return training, validation
 
     def _fit(

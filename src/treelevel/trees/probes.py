@@ -36,11 +36,11 @@ def gradient_probes(
     return _in_blocks((k[:, None] == np.arange(len(worth))) * np.sqrt(worth)), on_basis
 
 
-def point_probes(points: Floats) -> tuple[Singles, Singles]:
-    """The same for the residual weights at base points, given as (points, targets) monomials."""
+def linear_probes(mixtures: Floats) -> tuple[Singles, Singles]:
+    """The same for given (probes, targets) sums of residuals, such as weights at base points."""
     on_basis = padded_zeros(LANES, LANES)
     on_basis[0] = 1
-    return _in_blocks(points), on_basis
+    return _in_blocks(mixtures), on_basis
 
 
 def _in_blocks(probes: Floats) -> Singles:

@@ -4,7 +4,7 @@ Growing a tree sees only such sums, so it cannot tell where the events are kept.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -26,6 +26,7 @@ SHARD_SIZE = 2**16
 
 MAX_SLOPES = LANES - 1
 _ROWS_AT_ONCE = 4096
+_TASKS_PER_THREAD = 8
 
 
 class Layout(NamedTuple):
@@ -162,6 +163,11 @@ class Shard:
                 leaves.add_sums(self.residuals[rows], self.leaves[rows], *sums)
         return gram, first, second
 
+    def constant_moments(self, nodes: Integers, centres: Singles) -> tuple[Singles, ...]:
+        """`locate` and `moments` at once: constant leaves need not wait for their centres."""
+        self.locate(nodes)
+        return self.moments(centres, 1)
+
     def finish(self, centres: Singles, values: Singles) -> tuple[()]:
         """Subtract from the residuals the polynomials of the leaves that `locate` found."""
         if self.linear:
@@ -219,10 +225,27 @@ class LocalShards:
         self.shards: list[Shard] = []
         self._n_threads = resolve_jobs(n_jobs)
         self._pool = ThreadPoolExecutor(self._n_threads)
+        self._unfinished: tuple[Singles, Singles] | None = None
 
-    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
-        threaded = self._n_threads > 1 and len(items) > 1
-        return self._pool.map(function, items) if threaded else map(function, items)
+    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+        """Results in order, a few for each thread at a time, which bounds their memory."""
+        size = _TASKS_PER_THREAD * self._n_threads
+        for start in range(0, len(items), size):
+            yield from self._wave(function, items[start : start + size])
+
+    def _wave(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        # A task takes a tenth of a millisecond, so a future for each would cost as much again.
+        tasks, results = iter(range(len(items))), {}
+
+        def work() -> None:
+            for index in tasks:
+                results[index] = function(items[index])
+
+        helpers = [self._pool.submit(work) for _ in range(min(self._n_threads, len(items)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return [results[index] for index in range(len(items))]
 
     def survey(self, function: Callable[[Any], T]) -> list[T]:
         return list(self._map(lambda part: function(part()), list(self.parts.values())))
@@ -235,15 +258,23 @@ class LocalShards:
                 for index, rows in enumerate(cut(len(batch.weight)))
             ]
 
-        self.shards = []
+        self.shards, self._unfinished = [], None
         self.shards = [shard for group in self._map(read, list(self.parts)) for shard in group]
 
     def total(self, method: str, *arguments: Any) -> list[Floats]:
-        return add_up(self._map(lambda shard: getattr(shard, method)(*arguments), self.shards))
+        unfinished, self._unfinished = self._unfinished, None
+
+        def call(shard: Shard) -> Any:
+            if unfinished:
+                shard.finish(*unfinished)
+            return getattr(shard, method)(*arguments)
+
+        return add_up(self._map(call, self.shards))
 
     def commit(self, stage: Stage, centres: Singles, values: Singles) -> None:
-        self.total("finish", centres, values)
+        # Left to the next call, which then finds the residuals in the cache.
+        self._unfinished = centres, values
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown()
         self.shards = []
