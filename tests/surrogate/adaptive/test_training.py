@@ -9,6 +9,7 @@ import treelevel as tl
 from treelevel.amplitudes import FunctionAmplitude, breit_wigner
 from treelevel.amplitudes.couplings import at_couplings
 from treelevel.errors import DomainError, InputError, TreelevelWarning
+from treelevel.surrogate.adaptive import describe_training
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
 FRESH = np.random.default_rng(7).uniform(0, 1, (5000, 2))
@@ -266,3 +267,15 @@ def test_check_points_visit_a_declared_resonance():
             max_calls=2500,
             n_jobs=1,
         )
+
+
+def test_a_spike_that_is_taken_for_a_fault_is_named():
+    seen = []
+
+    def spiked(x):
+        seen.append(x)
+        return np.exp(np.sin(5 * x)) * (3 if x == seen[:5][-1] and len(seen) >= 5 else 1)
+
+    model = tl.Surrogate.from_amplitude(spiked, domain={"x": (0, 1)}, tolerance=1e-6, n_jobs=1)
+    assert model.training_["outlier"] == {"x": seen[4]}
+    assert "declare that" in describe_training(model.training_)

@@ -7,7 +7,9 @@ and Monte Carlo errors change entirely.
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from treelevel.amplitudes.base import Amplitude
 from treelevel.surrogate.adaptive.cell import Cell, Rows
 from treelevel.surrogate.adaptive.evaluation_store import Floats
 from treelevel.surrogate.adaptive.polynomials import fit_size
@@ -37,7 +39,18 @@ def scatter(points: Sample, cells: Sequence[Cell], target: Target, evaluate: Eva
     twins = evaluate(beside)
     with np.errstate(divide="ignore", invalid="ignore"):
         change = target.encode(twins.X, twins.pieces) - target.encode(points.X, points.pieces)
-    return np.nan_to_num(np.abs(change - expected).max(axis=1), posinf=1.0)
+    changes = np.nan_to_num(np.abs(change - expected).max(axis=1), posinf=1.0)
+    return np.where(_on_a_flank(points.X, twins.X, target.amplitude), 0.0, changes)
+
+
+def _on_a_flank(X: Floats, beside: Floats, amplitude: Amplitude) -> NDArray[np.bool_]:
+    """Where a declared resonance is so near that it, not noise, explains a change."""
+    process = amplitude.process
+    if not process or not process.resonances or amplitude.has_pieces:
+        return np.zeros(len(X), bool)
+    here, there = (process.phase_space.from_columns(list(x.T))[0] for x in (X, beside))
+    distances = [np.hypot(here - mass, width / 2) for mass, width in process.resonances]
+    return np.abs(there - here) > _SIGNIFICANT / 2 * np.min(distances, axis=0)
 
 
 def attributed(changes: Floats, residuals: Floats) -> Floats:

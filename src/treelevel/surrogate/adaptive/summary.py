@@ -14,6 +14,7 @@ from treelevel.surrogate.validation import Comparison
 
 # The tolerance does not count as met if more of the check points than this miss it through noise.
 _MAX_NOISY_SHARE = 0.05
+_OUTLIER_NOISES = 100
 
 
 def record(
@@ -40,6 +41,9 @@ def record(
         for axis, position in refiner.cusps[len(chart.cusps) :]
     ]
     names = amplitude.domain.names
+    noise = max(relative_noise(cell, refiner.sample) for cell in leaves)
+    points = refiner.sample + checked.points
+    stands_out = points.scatter.max() > max(_OUTLIER_NOISES * noise, tolerance or estimate)
     return {
         "method": "adaptive",
         "n_calls": evaluator.n_calls,
@@ -51,7 +55,10 @@ def record(
         "n_checks": len(checked.errors),
         "check_error": checked.errors.max(initial=0),
         "leave_one_out_error": estimate,
-        "noise": max(relative_noise(cell, refiner.sample) for cell in leaves),
+        "noise": noise,
+        "outlier": dict(zip(names, points.X[points.scatter.argmax()], strict=True))
+        if stands_out
+        else None,
         "failing_region": dict(zip(names, failing[len(failing) // 2], strict=True))
         if len(failing)
         else None,
@@ -103,6 +110,11 @@ def verdict(training: Mapping[str, Any]) -> str:
             text += f" The amplitude's own noise is up to {training['noise']:.1e}."
         if training["budget_spent"]:
             text += f" The budget of {training['max_calls']:,} calls is spent."
+    if training.get("outlier"):
+        text += (
+            f" The value at {_point(training['outlier'])} stands out from its neighbours and was "
+            "taken for a numerical fault; if it lies on a narrow resonance, declare that."
+        )
     if training["failing_region"]:
         text += (
             f" The amplitude fails throughout a region around {_point(training['failing_region'])};"
