@@ -1,5 +1,8 @@
 """Where independent tasks run: local processes, a Dask cluster, or any executor."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
@@ -37,6 +40,17 @@ def open_client(cluster: Any) -> Iterator[Any]:
         yield client
 
 
+def _exit_with(parent: int) -> None:
+    """A worker would outlive a killed parent, and wait for tasks for ever."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def open_executor(executor: Any = None, n_jobs: int | None = None) -> Iterator[Executor]:
     """A `concurrent.futures` executor for the length of a `with` block.
@@ -55,7 +69,9 @@ def open_executor(executor: Any = None, n_jobs: int | None = None) -> Iterator[E
     else:
         import loky
 
-        pool = loky.ProcessPoolExecutor(workers, env={"OMP_NUM_THREADS": "1"})
+        pool = loky.ProcessPoolExecutor(
+            workers, initializer=_exit_with, initargs=(os.getpid(),), env={"OMP_NUM_THREADS": "1"}
+        )
         try:
             yield pool
         except BaseException:

@@ -35,6 +35,8 @@ class Amplitude(ABC):
 
     #: Set where `compute` releases the GIL and keeps no global state. Threads then run it.
     thread_safe = False
+    #: Set where one call of `compute` may cost much more than a further point in it.
+    has_start_up = False
     #: The `parameters` that only bound the domain, and so change no value.
     domain_parameters: tuple[str, ...] = ()
 

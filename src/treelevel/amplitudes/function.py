@@ -83,6 +83,7 @@ class FunctionAmplitude(Amplitude):
             [column for column in self._returned if column != ACCURACY],
         )
         self._pointwise = self._takes_columns()
+        self.has_start_up = not self._pointwise
 
     def _takes_columns(self) -> bool:
         names = self.domain.names
@@ -106,6 +107,7 @@ class FunctionAmplitude(Amplitude):
         return len(needed) > 1 or needed == list(names)
 
     def compute(self, X: NDArray[np.float64]) -> Values:
+        result: Any
         if self._pointwise:
             result = [self._function(*row, **self._keywords) for row in X.tolist()]
         else:

@@ -90,7 +90,8 @@ class Region:
         sqrt_s = np.tile(np.geomspace(*self.sqrt_s, _EDGE_POINTS + 2)[1:-1], 2)
         cos_theta = np.sqrt(1 - self.pt[0] ** 2 / momentum_squared(sqrt_s, m3, m4))
         cos_theta[_EDGE_POINTS:] *= -1
-        masses = np.tile([[m3], [m4]], len(sqrt_s)) if element.process.phase_space.offshell else []
+        offshell = element.process.phase_space.offshell
+        masses = [np.full_like(sqrt_s, mass) for mass in (m3, m4) if offshell]
         inside = element.locate([sqrt_s, (1 - _ROUNDING) * cos_theta, *masses])[1]
         first = inside.argmin()
         return (

@@ -11,6 +11,7 @@ import treelevel as tl
 from treelevel.amplitudes import FunctionAmplitude
 from treelevel.errors import InputError
 from treelevel.surrogate.adaptive import read_evaluations
+from treelevel.surrogate.adaptive.evaluator import TaskSize
 
 LINE = {"x": (0, 1)}
 GRID = np.linspace(0, 1, 101)[:, None]
@@ -49,6 +50,42 @@ def test_a_killed_run_goes_on_and_computes_nothing_twice(tmp_path):
     n_calls = int(run().stdout)
     points = (tmp_path / "calls.log").read_text().split()
     assert 60 < len(points) == len(set(points)) == n_calls
+
+
+# A worker kills the main process, once, while the other worker is busy too.
+KILLED_FROM_A_WORKER = """
+import os, signal, time
+import treelevel as tl
+
+def amplitude(x):
+    with open("calls.log", "a+") as log:
+        print(repr(x), file=log)
+        log.seek(0)
+        if len(log.readlines()) > 10 and not os.path.exists("killed"):
+            open("killed", "w").close()
+            os.kill(os.getppid(), signal.SIGKILL)
+    time.sleep(0.11)
+    return 1 / (1 + 9 * x * x)
+
+tl.Surrogate.from_amplitude(amplitude, domain={"x": (0, 1)}, max_calls=40, store="values", n_jobs=2)
+"""
+
+
+def test_a_kill_with_two_workers_loses_only_their_points_and_leaves_no_process(tmp_path):
+    def run():
+        # The pipes close only when the workers have ended too.
+        command = [sys.executable, "-c", KILLED_FROM_A_WORKER]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=200)
+        return done.returncode, np.loadtxt(tmp_path / "calls.log")
+
+    status, before = run()
+    stored = read_evaluations(tmp_path / "values")["x"]
+    assert status == -signal.SIGKILL
+    assert len(stored) >= len(before) - 2
+    status, calls = run()
+    assert status == 0
+    assert not np.isin(calls[len(before) :], stored).any()
+    assert set(read_evaluations(tmp_path / "values")["x"]) == set(calls)
 
 
 def exponential(X, rate=1.0):
@@ -99,6 +136,14 @@ def test_errors_of_a_broken_setup_are_not_stored(tmp_path):
             lambda X: np.loadtxt("no licence"), domain=LINE, store=tmp_path / "s", n_jobs=1
         )
     assert len(read_evaluations(tmp_path / "s")["x"]) == 0
+
+
+@pytest.mark.parametrize(("start", "each", "size"), [(2.0, 0.001, 256), (0.0, 2.0, 1), (900, 0, 1)])
+def test_tasks_grow_while_a_programs_start_dominates_their_time(start, each, size):
+    sizes = TaskSize(has_start_up=True)
+    for _ in range(30):
+        sizes.record(sizes.points, start + each * sizes.points)
+    assert size <= sizes.points <= 4 * size - 3
 
 
 def test_any_executor_gives_the_same_model():

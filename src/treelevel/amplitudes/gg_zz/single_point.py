@@ -33,7 +33,7 @@ class PointInterpreter:
         runs = _independent_runs(program)
         order = [step for run in runs for step in run]
         self.steps, self.results, self.n_registers = allocate(program, order)
-        self.starts = np.cumsum([0, *map(len, runs)], dtype=np.uint32)
+        self.starts = np.cumsum([0, *map(len, runs)], dtype=np.int64)
         self.constants = program.constants
 
     def both(self, X: Floats) -> tuple[Floats, Floats]:
@@ -69,7 +69,7 @@ def _independent_runs(program: Program) -> list[list[int]]:
 
 
 @kernel
-def _run(steps: Steps, starts: NDArray[np.uint32], constants: Floats, r: Floats) -> None:
+def _run(steps: Steps, starts: NDArray[np.int64], constants: Floats, r: Floats) -> None:
     """A register is (high, low, the value in double precision)."""
     precise, rough = np.zeros((4, 2, BLOCK)), np.zeros((4, 1, BLOCK))
     one_step = np.array([[0, 3, 0, 1, 2]], np.uint32)
@@ -99,7 +99,7 @@ def _run(steps: Steps, starts: NDArray[np.uint32], constants: Floats, r: Floats)
             # The steps of the run take the place of a block's points.
             one_step[0, 0] = op
             for first in range(start, end, BLOCK):
-                n = min(BLOCK, np.int64(end) - first)
+                n = min(BLOCK, end - first)
                 for j in range(3):
                     for i in range(n):
                         a = steps[first + i, 2 + j]

@@ -1,5 +1,6 @@
 """Exact values for a batch of points: from the store where possible, else through an executor."""
 
+import math
 import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -20,6 +21,7 @@ from treelevel.threads import resolve_jobs
 # Cheap points travel together, in tasks of about this length. A kill loses no more than that.
 _TASK_SECONDS = 0.1
 _MAX_TASK_POINTS = 4096
+_MAX_START_UP_SECONDS = 60.0
 _MAX_REMOTE_TASKS = 2048
 # So many errors in a row are a broken program or machine, not bad points.
 _MAX_ERRORS_IN_A_ROW = 200
@@ -47,6 +49,27 @@ def _run_task(amplitude: Amplitude, X: Floats) -> _Result:
         return _Result(X, 0.0, f"{type(error).__name__}: {error}")
 
 
+class TaskSize:
+    """The number of `points` to send at once: as many as fit in a short task.
+
+    A function of many points may start a program. Its tasks double while that costs little more.
+    """
+
+    def __init__(self, has_start_up: bool) -> None:
+        self.points = self._nearly_free = 1
+        self._doubling, self._quickest = has_start_up, math.inf
+
+    def record(self, points: int, seconds: float) -> None:
+        self._quickest = min(self._quickest, seconds)
+        if self._doubling and seconds <= min(1.5 * self._quickest, _MAX_START_UP_SECONDS):
+            self._nearly_free = max(self._nearly_free, points)
+        elif points >= self._nearly_free:
+            self._doubling = False
+        affordable = min(int(_TASK_SECONDS * points / max(seconds, 1e-9)), 4 * self.points)
+        least = self._nearly_free * (2 if self._doubling else 1)
+        self.points = min(max(affordable, least), _MAX_TASK_POINTS)
+
+
 class Evaluator:
     """Call it with points, inside a `with` block. `n_calls` counts the distinct ones asked for."""
 
@@ -58,7 +81,7 @@ class Evaluator:
         self._executor, self._workers = executor, resolve_jobs(n_jobs)
         self._seen: dict[bytes, Floats] = {}
         self._unsaved: list[Floats] = []
-        self._task_points, self._crashes = 1, 0
+        self._size, self._crashes = TaskSize(amplitude.has_start_up), 0
         self._pool: Executor | None = None
         self._stack = ExitStack()
 
@@ -137,7 +160,7 @@ class Evaluator:
         return self._workers if self._executor is None else _MAX_REMOTE_TASKS
 
     def _take(self, waiting: deque[Floats]) -> Floats:
-        return np.array([waiting.popleft() for _ in range(min(self._task_points, len(waiting)))])
+        return np.array([waiting.popleft() for _ in range(min(self._size.points, len(waiting)))])
 
     def _submit(self, task: Floats) -> Future[_Result]:
         if self._pool is None:
@@ -201,8 +224,7 @@ class Evaluator:
         self.store.add(np.concatenate([*self._unsaved, result.rows]))
         self._unsaved.clear()
         self._count(result.rows)
-        affordable = int(_TASK_SECONDS * len(result.rows) / max(result.seconds, 1e-9))
-        self._task_points = max(1, min(affordable, 4 * self._task_points, _MAX_TASK_POINTS))
+        self._size.record(len(result.rows), result.seconds)
 
     def _fail(self, task: Floats, error: str) -> None:
         rows = _rows(task, np.full(len(self.amplitude.piece_names), np.nan), [0.0])
