@@ -10,6 +10,8 @@ import treelevel as tl
 from treelevel.events import reading
 from treelevel.events.analysis import analysis_parts, read_data
 
+# The ZH events stand in for the background too.
+pytestmark = pytest.mark.filterwarnings("ignore:.*events are in several samples")
 SIGMA = 0.037907
 ANALYSIS = """
 selection = "pt > 30"
@@ -50,10 +52,11 @@ def toml(zh, halves, write):
     return write("analysis.toml", ANALYSIS)
 
 
-def test_files_of_one_process_are_averaged(halves, zh_sample, assert_same):
+def test_files_of_one_process_are_averaged(halves, zh_sample, assert_same, write):
     assert_same(tl.read_events(halves), zh_sample, 1e-12)
     with pytest.warns(tl.TreelevelWarning, match="100 events are in several files"):
-        assert tl.read_events([halves[0]] * 2).sigma_sm_pb == pytest.approx(SIGMA)
+        copy = write("copy.lhe", halves[0].read_bytes())
+        assert tl.read_events([halves[0], copy]).sigma_sm_pb == pytest.approx(SIGMA)
 
 
 def test_workers_change_nothing(halves, zh_sample, assert_same, monkeypatch):

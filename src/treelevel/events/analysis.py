@@ -11,9 +11,10 @@ from treelevel.errors import InputError
 from treelevel.events.analysis_file import Copy, Description, SampleEntry, describe
 from treelevel.events.definitions import Definitions, both
 from treelevel.events.functions import holds
+from treelevel.events.identity import count_repeated, hash_rows
 from treelevel.events.layouts import Problem
 from treelevel.events.options import ReadOptions
-from treelevel.events.pipeline import Plan, as_list, gather, open_source
+from treelevel.events.pipeline import Plan, distinct_inputs, gather, open_source
 from treelevel.events.process import (
     ProcessFiles,
     absent_features,
@@ -71,8 +72,11 @@ def read_analysis(
     read = {key: p.assemble([next(pieces) for _ in p.plans]) for key, p in processes.items()}
     samples = [s for entry in description.samples for s in _by_channel(entry, read, description)]
     require_events(samples, common.selection)
+    samples = _occupied(samples, description)
+    if problems := [*_counted_twice(samples), *_idle_copies(samples)]:
+        samples[0] = replace(samples[0], notes=(*samples[0].notes, *problems))
     analysis = Analysis(
-        with_theory_systematics(_occupied(samples, description), description.options.theory),
+        with_theory_systematics(samples, description.options.theory),
         description.control_regions,
         description.channels,
     )
@@ -87,12 +91,13 @@ def read_data(
     definitions = Definitions.from_content(analysis.feature_definitions or analysis.feature_names)
     selections = analysis.selections or {DEFAULT_CHANNEL: "1"}
     tests = _channel_tests(selections)
-    plans = [Plan(open_source(item, tree), definitions, helpers=tests) for item in as_list(files)]
+    items, repeats = distinct_inputs(files)
+    plans = [Plan(open_source(item, tree), definitions, helpers=tests) for item in items]
     pieces = [piece for part in run_plans(Plan.read, plans, n_jobs, None) for piece in part]
     features, ids = (gather([p.columns for p in pieces], name) for name in ("features", "ids"))
     weights = PolynomialWeights([], np.ones(len(ids)), np.empty((len(ids), 0)), ids)
     data = Sample(feature_frame(features, definitions), weights, "data")
-    warn_of_problems(absent_features(data.features, "the data"))
+    warn_of_problems(repeats + absent_features(data.features, "the data"))
     helpers = {name: gather([piece.helpers for piece in pieces], name) for name in tests}
     return _split(data, helpers, list(selections))
 
@@ -146,7 +151,7 @@ def analysis_parts(
     for process in processes:
         totals = [sum((piece.totals for piece in next(counted)), Totals()) for _ in process.plans]
         scales, notes = process.scales(totals)
-        warn_of_problems(dict.fromkeys([*notes, *process.notes]))
+        warn_of_problems(dict.fromkeys([*notes, *process.notes, *process.shared_seeds()]))
         for plan, scale in zip(process.plans, scales, strict=True):
             parts += [Part(plan, span, scale, terms, process.name) for span in plan.source.spans()]
     return parts
@@ -217,6 +222,35 @@ def _by_channel(
             },
         )
         for name, part in nominal.items()
+    ]
+
+
+def _counted_twice(samples: Sequence[Sample]) -> list[str]:
+    # Ids alone do not tell: every sample of a table can number its events from 1.
+    repeated = count_repeated([s.event_ids for s in samples]) and count_repeated(
+        [s.event_ids + hash_rows(s.features.to_numpy()) for s in samples]
+    )
+    note = f"{repeated:,} events are in several samples, whose cross sections add up"
+    return [Problem(note)] if repeated else []
+
+
+def _idle_copies(samples: Sequence[Sample]) -> list[str]:
+    """A problem for each nuisance whose copies equal the nominal events, as after a typing slip."""
+    idle: dict[str, bool] = {}
+    for sample in samples:
+        for name, systematic in sample.systematics.items():
+            idle[name] = idle.get(name, True) and all(
+                isinstance(copy, Sample)
+                and np.array_equal(copy.weights.sm, sample.weights.sm)
+                and np.array_equal(copy.weights.monomials, sample.weights.monomials)
+                and copy.features.equals(sample.features)
+                for copy in (systematic.up, systematic.down)
+            )
+    advice = "check the names of its objects and files"
+    return [
+        Problem(f"the systematic {name!r} changes no feature, weight or selection; {advice}")
+        for name, unchanged in idle.items()
+        if unchanged
     ]
 
 

@@ -35,9 +35,14 @@ _ALIASES = {
     "pdg_id": ("pdg_id", "pdgid", "pid", "id"),
     **{name: (name, f"vector_{name}") for name in ("px", "py", "pz")},
 }
-# Weights, bookkeeping, and what only a generator knows.
+# How Wilson coefficients begin, unlike cosTheta and other words with a c: cHW, ctG, cQq13.
+COEFFICIENT_NAME = r"c(?!os|hi|ut|Tag|Theta|Jet)[a-z]{0,2}[A-Z]"
+# Weights, bookkeeping, labels, and what only a generator knows.
 _NO_FEATURE = re.compile(
-    r"weight|wgt|^w$|^eft[_ ]|^n?p_c|^n?eftfit|^n?wcnames|xsec|cross_?section|^selected$|^index$|"
+    rf"weight|wgt|^w\d*$|(^|_)wt(_|$)|(?-i:^w_{COEFFICIENT_NAME})|_(lin|quad)$|"
+    r"^(label|target|class|process|is_?(signal|sig|bkg|background))$|^(pid|id[12])$|"
+    r"(?-i:^(true|True|truth|Truth|nu|mc|MC)[A-Z])|^gen(pt|eta|phi|mass|met|jet)|^mc_|"
+    r"^eft[_ ]|^n?p_c|^n?eftfit|^n?wcnames|xsec|cross_?section|^selected$|^index$|"
     rf"^unnamed|^({'|'.join((*HASH_COLUMNS, *_EVENT_NUMBERS))})$|(?-i:^n?[gG]en[A-Z])|^n?lhe|"
     r"(^|_)(truth|true|gen|parton|nu\d?|neutrino\d?|spin|helicity|pdg_?id|flavou?r)(_|$)",
     re.IGNORECASE,

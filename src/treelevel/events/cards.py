@@ -16,6 +16,10 @@ _SQUARED_ORDER = re.compile(r"\b(?:NP|DIM6)\^2\s*(==|<=|=)\s*(\d{1,2})\b", re.IG
 _ID_VALUE = re.compile(r"[m-]?\d{1,20}(?:[p.]\d{0,30})?(?:e[m+-]?\d{1,2})?", re.IGNORECASE)
 _ID_PREFIX = re.compile(r"^(?:eftrwgt|rwgt|rw)_?\d*(?:_|$)", re.IGNORECASE)
 _ID_SUFFIX = re.compile(r"_(?:nlo|lo|tree)$", re.IGNORECASE)
+# Ids such as alphaS_0p117 or Weight_1 look like points, but belong to other variations.
+_NO_COEFFICIENT = re.compile(
+    r"alpha_?s|hdamp|mass|mtop|width|weight|wgt|scale|(lha)?pdf|isr|fsr|qcut", re.IGNORECASE
+)
 
 
 @dataclass
@@ -138,7 +142,7 @@ def point_in_id(weight_id: str) -> dict[str, float] | None:
             name.append(word)
         else:
             return None
-    return None if name else point
+    return None if name or (point and all(map(_NO_COEFFICIENT.fullmatch, point))) else point
 
 
 def _setting(words: list[str], place: str) -> dict[Address, float]:

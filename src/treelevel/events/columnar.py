@@ -1,6 +1,7 @@
 """Events in columns: NanoAOD, topcoffea, `p_C`, Delphes or a flat table, from any store."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -9,12 +10,11 @@ from treelevel.errors import InputError
 from treelevel.events.branches import Branches
 from treelevel.events.conventions import (
     GENERATOR_WEIGHTS,
-    RELATIVE_WEIGHTS,
     WeightColumns,
     find_weights,
     weight_id,
 )
-from treelevel.events.layouts import Layout
+from treelevel.events.layouts import Layout, Problem, confirms_nominal
 from treelevel.events.options import ReadOptions
 from treelevel.events.source import (
     PROBE,
@@ -29,6 +29,9 @@ from treelevel.events.source import (
 from treelevel.events.stores import Store
 
 CHUNK_ROWS = 50_000
+# Beyond this ratio of σ_SM to the sum of nominal weights, other units are likelier than a
+# generation point that the user did not mention.
+_OTHER_UNITS = 30
 
 
 class ColumnarEvents(Source):
@@ -36,7 +39,7 @@ class ColumnarEvents(Source):
 
     def __init__(self, store: Store) -> None:
         self.store, self.name, self.size, self.process = store, store.name, store.size, {}
-        self._columns = WeightColumns()
+        self._columns, self._units_unknown = WeightColumns(), False
         if not store.n_rows:
             raise InputError("the table is empty: it has no events")
 
@@ -45,6 +48,12 @@ class ColumnarEvents(Source):
         with self.store.open(0, count) as read:
             first = Branches(self.store.names, cache(read), slice(0, count))
             self._columns, layout = find_weights(self.store, first, options)
+            if layout.points and self._are_factors(layout, self._weights(0, first), options):
+                self._columns = replace(self._columns, relative=True)
+                note = f"the points' weights are factors on {self._columns.nominal!r}"
+                layout = replace(layout, notes=[*layout.notes, note])
+        stated = self._columns.relative or layout.generation_point or options.normalization
+        self._units_unknown = not stated
         if not (self._columns.nominal or self._columns.eft or options.cross_section_pb):
             raise InputError(
                 "there is no column of weights, such as 'weight'; name it (--weight-column), "
@@ -70,10 +79,19 @@ class ColumnarEvents(Source):
                 yield Chunk(span.start + offset, branches.content(), weights, ids)
 
     def normalization(self, totals: Totals) -> Normalization:
+        notes: list[str] = []
+        squares = totals.nominal_squared if self._columns.relative else totals.sm_squared
+        if (
+            np.isclose(squares, totals.events, rtol=1e-6)
+            and totals.nominal_squared == totals.events
+        ):
+            advice = "which is no cross section in pb; give one (--cross-section)"
+            notes.append(Problem(f"every weight is ±1, {advice}"))
         runs = self.store.run_totals()
         if runs and runs[0] > 0:
             generated, total = runs
-            return Normalization(1 / generated, generated, total / (totals.tally or total))
+            skimmed = total / (totals.tally or total)
+            return Normalization(1 / generated, generated, skimmed, notes=notes)
         if "Event_CrossSection" in self.store.names and totals.nominal:
             # The generator's running estimate, which accounts for events that merging dropped.
             with self.store.open(self.store.n_rows - 1, self.store.n_rows) as read:
@@ -84,9 +102,26 @@ class ColumnarEvents(Source):
         in_an_array = "p_C" in table or any(width > 1 for width in table.values())
         if nominal in GENERATOR_WEIGHTS or (in_an_array and not nominal):
             note = "the cross section is the mean weight, as if no event had been dropped"
-            return Normalization(1 / totals.events, totals.events, notes=[note])
-        note = "a file's cross section in pb is the sum of its weights"
-        return Normalization(1.0, totals.events, may_be_part=True, notes=[note])
+            return Normalization(1 / totals.events, totals.events, notes=[*notes, note])
+        low, high = sorted([abs(totals.sm), abs(totals.nominal)])
+        if self._units_unknown and nominal and high > _OTHER_UNITS * low:
+            raise InputError(
+                f"{self.name}: {nominal!r} sums to {totals.nominal:.4g}, but the EFT weights at "
+                f"the SM to {totals.sm:.4g}. Store them in the same units, or give the "
+                "normalization of the EFT weights, or the generation point if it is not the SM"
+            )
+        note = f"a file's cross section in pb is the sum of {nominal or 'its weights'}"
+        return Normalization(1.0, totals.events, may_be_part=True, notes=[*notes, note])
+
+    def _are_factors(self, layout: Layout, stored: StoredWeights, options: ReadOptions) -> bool:
+        """Whether the points' weights are 1 at the generation point, not the nominal weight."""
+        if self._columns.relative or not layout.has_nominal:
+            return False
+        as_they_are, as_factors = (
+            partial(confirms_nominal, layout, stored.eft, nominal, options.tolerance)
+            for nominal in (stored.nominal, np.ones(len(stored.nominal)))
+        )
+        return as_factors() and not as_they_are()
 
     def _weights(self, first: int, branches: Branches) -> StoredWeights:
         columns, ones = self._columns, np.ones(branches.n_events)
@@ -94,7 +129,7 @@ class ColumnarEvents(Source):
         blocks = [read(name, width) for name, width in columns.table.items()]
         table = np.hstack(blocks) if blocks else np.empty((len(ones), 0))
         eft = table if len(columns.eft) == table.shape[1] else table.take(columns.eft, axis=1)
-        is_relative = RELATIVE_WEIGHTS in columns.table
+        is_relative = columns.relative
         if columns.nominal:
             nominal = read(columns.nominal, 1)[:, 0].astype(np.float64)
         else:

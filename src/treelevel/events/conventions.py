@@ -11,7 +11,7 @@ import numpy as np
 from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events import cards, points
-from treelevel.events.branches import Branches
+from treelevel.events.branches import COEFFICIENT_NAME, Branches
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import WeightTag
 from treelevel.events.morphing import abridged
@@ -21,13 +21,14 @@ from treelevel.events.variations import scale_factors, scale_name
 
 TERM_PREFIX = "eft_"
 VARIATION_PREFIX = "weight_"
-RELATIVE_WEIGHTS = "LHEReweightingWeight"
+_RELATIVE_WEIGHTS = "LHEReweightingWeight"
 _XWGTUP = "LHEWeight_originalXWGTUP"
 # Nominal weights as generators give them, whose mean is the cross section, and as analysts do.
 GENERATOR_WEIGHTS = ("genWeight", _XWGTUP, "Event_Weight", "eventinfo_weight", "XWGTUP")
-_ANALYSIS_WEIGHTS = ("weight", "weights", "w", "event_weight", "eventweight", "weight_nominal")
-_SUSPECT = re.compile(r"(weights?|wgt|eft)[\W_]+c|w_c[A-Z]", re.IGNORECASE)
-_UNNAMED_WEIGHTS = (RELATIVE_WEIGHTS, "Rwgt_Weight", "Weight_Weight", "weights", "rwgt")
+_ANALYSIS_WEIGHTS = ("weight", "weights", "event_weight", "eventweight", "weight_nominal")
+_SUSPECT = re.compile(rf"(?i:(weights?|wgt|eft)[\W_]+c)|w_{COEFFICIENT_NAME}")
+_POLYNOMIAL_ARRAYS = ("EFTfitCoefficients", "p_C")
+_UNNAMED_WEIGHTS = (_RELATIVE_WEIGHTS, "Rwgt_Weight", "Weight_Weight", "weights", "rwgt")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class WeightColumns:
         table: columns and their widths. Side by side, they make the table of stored weights.
         eft: the positions in that table of the layout's points or terms.
         variations: the positions of other weights.
+        relative: whether the table holds factors on the nominal weight.
         factors: columns of factors on the nominal weight, with a name for each entry.
     """
 
@@ -45,6 +47,7 @@ class WeightColumns:
     table: Mapping[str, int] = field(default_factory=dict)
     eft: Sequence[int] = ()
     variations: Mapping[str, int] = field(default_factory=dict)
+    relative: bool = False
     factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
@@ -52,11 +55,11 @@ def find_weights(
     store: Store, first: Branches, options: ReadOptions
 ) -> tuple[WeightColumns, Layout]:
     """Recognise the convention from the columns' names and the `first` events."""
-    found = WeightColumns(_nominal(first, options), factors=_nanoaod_factors(store, first))
+    found = WeightColumns(_nominal(store, first, options), factors=_nanoaod_factors(store, first))
     if options.background:
         return found, Layout()
     given = points.read_cards(options)
-    for array in ("EFTfitCoefficients", "p_C"):
+    for array in _POLYNOMIAL_ARRAYS:
         # A background in these formats stores the constant alone, or nothing.
         if (width := first.width(array)) > 1 or (width == 1 and array == "p_C"):
             names = _coefficient_names(array, first, given, options) if width > 1 else []
@@ -79,13 +82,14 @@ def find_weights(
         table=table,
         eft=[offset + position for position in catalogue.eft],
         variations={name: offset + position for name, position in catalogue.variations.items()},
+        relative=_RELATIVE_WEIGHTS in table,
     )
     layout = catalogue.layout
     unused = [n for n in store.names if _SUSPECT.match(n) and n != found.nominal and n not in table]
     if unused and not layout.points:
         note = f"the columns {abridged(unused, 5)} name no EFT point or term, and are not used"
         layout = replace(layout, notes=[*layout.notes, Problem(note)])
-    has_nominal = layout.has_nominal and (found.nominal is not None or RELATIVE_WEIGHTS in table)
+    has_nominal = layout.has_nominal and (found.nominal is not None or found.relative)
     return found, replace(layout, has_nominal=has_nominal)
 
 
@@ -94,7 +98,8 @@ def weight_id(column: str) -> str | None:
     bare = _bare(column)
     prefixed = bare != column.strip()
     decimal = re.search(r"(?i)\d[p.](\d|_|$)", bare) and (prefixed or bare.lower().startswith("c"))
-    spelled = cards.point_in_id(bare) is not None and (decimal or bare.lower() == "sm")
+    named = prefixed and re.match(COEFFICIENT_NAME, bare)
+    spelled = cards.point_in_id(bare) is not None and (decimal or named or bare.lower() == "sm")
     numbered = re.match(r"(?i)(eftrwgt|rwgt|rw)_?\d", bare)
     theory = prefixed and re.match(r"(?i)(mur|pdf)_?\d", bare)
     return bare if spelled or numbered or theory else None
@@ -104,7 +109,7 @@ def _bare(column: str) -> str:
     return re.sub(r"(?i)^(weights?|wgt|w)_(?=.)", "", column.strip())
 
 
-def _nominal(first: Branches, options: ReadOptions) -> str | None:
+def _nominal(store: Store, first: Branches, options: ReadOptions) -> str | None:
     if options.weight_column is not None:
         if options.weight_column not in first.names:
             raise InputError(f"there is no column {options.weight_column!r} of weights")
@@ -112,9 +117,13 @@ def _nominal(first: Branches, options: ReadOptions) -> str | None:
     candidates = [name for name in GENERATOR_WEIGHTS if name in first.names]
     # Where Pythia does not pass the LHE weight on, genWeight is ±1.
     if candidates[:2] == ["genWeight", _XWGTUP] and np.all(abs(first.numbers("genWeight")) == 1):
-        return _XWGTUP
+        del candidates[0]
     spelling = {name.strip().lower(): name for name in first.names}
-    candidates += [spelling[name] for name in _ANALYSIS_WEIGHTS if name in spelling]
+    own = [spelling[name] for name in _ANALYSIS_WEIGHTS if name in spelling]
+    # An analyst's weight includes the generator's. But Runs and these arrays are in its units.
+    raw = not own or store.run_totals() or set(_POLYNOMIAL_ARRAYS) & set(first.names)
+    candidates = candidates + own if raw else own + candidates
+    candidates += [spelling["w"]] if "w" in spelling else []
     return next((name for name in candidates if first.width(name) <= 1), None)
 
 
@@ -139,12 +148,15 @@ def _named_columns(
 ) -> tuple[dict[str, int], list[WeightTag]]:
     known = {cards.plain_id(launch.name): WeightTag(launch.name) for launch in given.launches}
     known |= {cards.plain_id(tag.id): tag for tag in given.header.weights} if given.header else {}
+    spelled = {name: set(cards.point_in_id(_bare(name)) or ()) for name in names}
+    coefficients = {c for name in filter(weight_id, names) for c in spelled[name]}
     tags = {}
     for name in names:
         if name != nominal and cards.plain_id(_bare(name)) in known:
             tags[name] = known[cards.plain_id(_bare(name))]
-        elif found := weight_id(name):
-            tags[name] = WeightTag(found)
+        # Beside ctp_0p5, ctp_1 is a point too.
+        elif weight_id(name) or (spelled[name] and spelled[name] <= coefficients):
+            tags[name] = WeightTag(_bare(name))
     return dict.fromkeys(tags, 1), list(tags.values())
 
 
@@ -155,6 +167,13 @@ def _term_columns(found: WeightColumns, names: Sequence[str]) -> tuple[WeightCol
         raise InputError(f"there is a column {columns[0]}, but no column 'weight' for the SM")
     labels = (name[len(TERM_PREFIX) :].replace("__", "*") for name in columns)
     terms = [(), *map(polynomial.as_term, labels)]
+    coefficients = polynomial.coefficients_of(terms)
+    for column, term in zip(columns, terms[1:], strict=True):
+        if any(_is_misnamed(name, coefficients) for name in term):
+            raise InputError(
+                f"the column {column} names no term. Write 'weight' for the SM, eft_cHW and "
+                "eft_cHW__cHW for terms, and weight_cHW_0p1 for the weight at a point"
+            )
     if len(set(terms)) < len(terms):
         raise InputError(f"two {TERM_PREFIX} columns stand for the same term")
     others = [name for name in names if name.startswith(VARIATION_PREFIX) and weight_id(name)]
@@ -164,6 +183,14 @@ def _term_columns(found: WeightColumns, names: Sequence[str]) -> tuple[WeightCol
         eft=range(len(terms)),
         variations={_bare(name): len(terms) + i for i, name in enumerate(others)},
     ), Layout(terms=terms)
+
+
+def _is_misnamed(name: str, coefficients: Sequence[str]) -> bool:
+    """Whether a would-be coefficient is rather the SM, a point, or a term such as cHW_cHW."""
+    powers = {*coefficients, "lin", "linear", "int", "quad", "quadratic", "sq", "squared"}
+    is_term = "_" in name and name.rpartition("_")[2] in powers
+    is_point = bool(re.search(r"_m?\d+p\d*$", name))
+    return not name.isidentifier() or name.lower() == "sm" or is_term or is_point
 
 
 def _coefficient_names(

@@ -31,7 +31,7 @@ class Definitions:
         shorthands: every default object and feature, evaluated only if an expression names it.
         from_collections: whether they were written for events with leptons, jets and so on. A
             table without those can stand in if it has a column for each feature.
-        varied_objects: come before the objects in a varied copy, such as `jets = jets * 1.02`.
+        varied_objects: what a varied copy changes, such as `jets = jets * 1.02`.
         n_identifying: how many of the features identify an event that has no other identity.
     """
 
@@ -121,10 +121,10 @@ class Scope:
         self.features: dict[str, np.ndarray] = {}
         self.extra: Mapping[str, np.ndarray] = {}
         precomputed = definitions.from_collections and not self._collections
-        objects = [*definitions.varied_objects.items(), *definitions.objects.items()]
-        for name, text in [] if precomputed else objects:
+        for name, text in [] if precomputed else self._ordered_objects(definitions):
             with _about(f"object {name}", text):
                 self._objects[name] = expressions.evaluate(text, self._lookup)
+            self._evaluated.clear()  # shorthands may depend on what was just redefined
         for name, text in definitions.features.items():
             self.features[name] = self.number(
                 _column(name) if precomputed else text, f"feature {name}"
@@ -143,6 +143,20 @@ class Scope:
     def test(self, text: str, what: str) -> np.ndarray:
         """Where an expression is true."""
         return holds(self.number(text, what))
+
+    def _ordered_objects(self, definitions: Definitions) -> list[tuple[str, str]]:
+        """Each object is varied as soon as it exists, so that later ones see the change."""
+        late = {
+            name: text
+            for name, text in definitions.varied_objects.items()
+            if name in definitions.objects
+            and name not in self._collections
+            and self._content.stored(name) is None
+        }
+        ordered = [item for item in definitions.varied_objects.items() if item[0] not in late]
+        for name, text in definitions.objects.items():
+            ordered += [(name, text), (name, late[name])] if name in late else [(name, text)]
+        return ordered
 
     def _lookup(self, name: str) -> Value:
         if name in self._objects:

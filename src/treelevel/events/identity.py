@@ -1,5 +1,7 @@
 """Identify events by their content, so that renamed, merged or reordered files are recognised."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -22,6 +24,14 @@ def hash_rows(values: np.ndarray) -> np.ndarray:
         single[np.isnan(single)] = np.nan  # NaN has many bit patterns
         state = mix(state + single.view(np.uint32))
     return state
+
+
+def count_repeated(groups: Sequence[np.ndarray]) -> int:
+    """How many of each group's distinct hashes occur in an earlier group too."""
+    if len(groups) < 2:
+        return 0
+    distinct = [np.unique(hashes) for hashes in groups]
+    return sum(map(len, distinct)) - len(np.unique(np.concatenate(distinct)))
 
 
 def hash_groups(row_hashes: np.ndarray, counts: np.ndarray) -> np.ndarray:

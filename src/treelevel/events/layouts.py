@@ -74,6 +74,11 @@ class Solver:
     recentring: np.ndarray | None = None
     notes: Sequence[str] = ()
 
+    @property
+    def checks_nominal(self) -> bool:
+        """Whether the nominal weight is a point, and a wrong one would leave a residual."""
+        return bool(self.morphing and self.uses_nominal and self.morphing.residual[-1, -1] > 1e-9)
+
     def solve(
         self, eft: np.ndarray, nominal: np.ndarray, first_event: int
     ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -137,14 +142,24 @@ def make_solver(
             note = "the nominal weight is not that of the SM, and no point is spare to check why"
             return replace(solver, notes=[*solver.notes, Problem(note)])
         return solver
-    unchecked = solver.morphing and solver.morphing.residual[-1, -1] < 1e-9
-    if layout.generation_point is None and unchecked:
+    if layout.generation_point is None and not solver.checks_nominal:
         note = (
             "the fit needs the nominal weight, and takes it to be that of the SM; "
             "give a param card or a generation point if it is not"
         )
         return replace(solver, notes=[*solver.notes, Problem(note)])
     return solver
+
+
+def confirms_nominal(
+    layout: Layout, eft: np.ndarray, nominal: np.ndarray, tolerance: float | None
+) -> bool:
+    """Whether the other points prove `nominal` to be the weight at the generation point."""
+    try:
+        solver = make_solver(layout, eft, nominal, 1, None, tolerance)
+    except InputError:
+        return False
+    return solver.checks_nominal
 
 
 def _with_nominal(eft: np.ndarray, nominal: np.ndarray) -> np.ndarray:

@@ -56,6 +56,8 @@ class LHEFile(Source):
         self._catalogue = points.Catalogue(Layout(), [], {})
 
     def read_layout(self, options: ReadOptions) -> Layout:
+        if options.weight_column is not None:
+            raise InputError("an LHE file has no columns, so no weight column can be chosen")
         given = points.read_cards(options)
         described = {tag.id: tag for tag in given.header.weights} if given.header else {}
         tags = [tag if tag.body else described.get(tag.id, tag) for tag in self._tags]

@@ -102,7 +102,7 @@ def fit_weights(
     """
     if order is not None and (not isinstance(order, int | np.integer) or order < 1):
         raise InputError(f"the order must be a whole number, at least 1; got {order!r}")
-    if not points or not all(isinstance(point, Mapping) for point in points):
+    if not len(points) or not all(isinstance(point, Mapping) for point in points):
         raise InputError("the points must be a list of dicts, such as [{}, {'cHW': 0.1}]")
     names = polynomial.coefficients_of(polynomial.as_term(tuple(point)) for point in points)
     check_size(len(points), len(names))

@@ -1,6 +1,7 @@
 """What a user can say about how event files are read. The commands import this at start-up."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -73,6 +74,8 @@ class ReadOptions:
             require(name, is_number(value) and value > 0, "a positive number")
         for name in ("tree", "weight_column", "selection"):
             require(name, isinstance(getattr(self, name), str), "text")
+        for name in ("card", "param_card"):
+            require(name, isinstance(getattr(self, name), str | os.PathLike), "a path")
         for name in ("coefficients", "stored_coefficients"):
             value = getattr(self, name)
             distinct = is_text_list(value) and len(set(value)) == len(value) > 0

@@ -11,7 +11,7 @@ import numpy as np
 
 from treelevel.errors import InputError
 from treelevel.events.definitions import Definitions, Scope
-from treelevel.events.layouts import Layout, Solver
+from treelevel.events.layouts import Layout, Problem, Solver
 from treelevel.events.source import PROBE, Chunk, Source, Span, StoredWeights, Totals
 from treelevel.files import existing_file
 
@@ -33,6 +33,18 @@ def file_kind(path: Path) -> str:
 def as_list(files: Any) -> list[Any]:
     """One input or several, as a list."""
     return list(files) if isinstance(files, list | tuple | Iterator) else [files]
+
+
+def distinct_inputs(files: Any) -> tuple[list[Any], list[str]]:
+    """The inputs with each file once, as overlapping patterns need, and a note on any repeats."""
+    kept: dict[Any, Any] = {}
+    notes: list[str] = []
+    for position, item in enumerate(as_list(files)):
+        key = os.path.realpath(item) if isinstance(item, str | os.PathLike) else position
+        if key in kept:
+            notes.append(Problem(f"{kept[key]} is given twice, and read once"))
+        kept.setdefault(key, item)
+    return list(kept.values()), notes
 
 
 def open_source(events: Any, tree: str | None = None) -> Source:
@@ -121,6 +133,11 @@ class Plan:
             return Piece({}, totals=self._weights(chunk, chunk.weights()).totals)
 
         return self._each(totals, span, advance)
+
+    def first_features(self) -> bytes:
+        """The features of the first selected events, by which a copy of the file is recognised."""
+        with probe(self.source) as chunk:
+            return self._piece(chunk).columns["features"][:20].tobytes()
 
     def _each(
         self, work: Callable[[Chunk], Piece], span: Span, advance: Callable[[int], Any]

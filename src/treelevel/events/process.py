@@ -15,10 +15,19 @@ from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events import detector
 from treelevel.events.definitions import Definitions, Scope
+from treelevel.events.identity import count_repeated
 from treelevel.events.layouts import Problem, make_solver
-from treelevel.events.morphing import abridged
+from treelevel.events.morphing import abridged, describe_terms
 from treelevel.events.options import ReadOptions
-from treelevel.events.pipeline import Piece, Plan, as_list, gather, located, open_source, probe
+from treelevel.events.pipeline import (
+    Piece,
+    Plan,
+    distinct_inputs,
+    gather,
+    located,
+    open_source,
+    probe,
+)
 from treelevel.events.sample import Origin, Sample
 from treelevel.events.source import Content, Normalization, Totals
 from treelevel.events.weights import PolynomialWeights
@@ -31,7 +40,7 @@ class ProcessFiles:
 
     def __init__(self, files: Any, options: ReadOptions, name: str = "signal") -> None:
         self.options, self.name = options, name
-        items = as_list(files)
+        items, self._repeats = distinct_inputs(files)
         if not items:
             raise InputError("no event files were given")
         self.sources = [open_source(item, options.tree) for item in items]
@@ -49,15 +58,15 @@ class ProcessFiles:
 
     @property
     def terms(self) -> list[polynomial.Term]:
-        """The terms of all files."""
-        return polynomial.sort_terms(t for p in self.plans if p.solver for t in p.solver.terms)
+        """The terms, which are the same in all files."""
+        return next((plan.solver.terms for plan in self.plans if plan.solver), [])
 
     @property
     def notes(self) -> list[str]:
         """How the files were understood."""
         notes = [n for p in self.plans if p.solver for n in (*p.layout.notes, *p.solver.notes)]
         unused = [f"these columns are no features: {abridged(self._unused, 20)}"]
-        return notes + unused * bool(self._unused)
+        return self._repeats + notes + unused * bool(self._unused)
 
     def complete(self, definitions: Definitions) -> Definitions:
         """The definitions, with default features for these events if they have none."""
@@ -82,7 +91,24 @@ class ProcessFiles:
                 stored = chunk.weights()
                 weights = stored.eft, stored.nominal_as_stored
                 solver = make_solver(layout, *weights, options.order, wanted, options.tolerance)
+            # A term that one file lacks would be diluted by the average.
+            if self.plans and (unshared := set(solver.terms) ^ set(self.terms)):
+                raise InputError(
+                    f"{source.name}: its terms differ from those of {self.sources[0].name}: only "
+                    f"one has {describe_terms(polynomial.sort_terms(unshared), 4)}; "
+                    "lower the order, or keep fewer coefficients"
+                )
             self.plans.append(replace(plan, solver=solver))
+
+    def shared_seeds(self) -> list[str]:
+        """A problem for each file that begins like an earlier one, found without reading on."""
+        seen: dict[bytes, Plan] = {}
+        return [
+            Problem(f"{plan.source.name} begins with the same events as {first.source.name}")
+            for plan in (self.plans if len(self.plans) > 1 else [])
+            if (start := plan.first_features())
+            and (first := seen.setdefault(start, plan)) is not plan
+        ]
 
     def scales(self, totals: Sequence[Totals]) -> tuple[list[float], list[str]]:
         """The factor that takes each file's weights to pb, and notes on how it was found."""
@@ -221,8 +247,9 @@ def feature_frame(values: np.ndarray, definitions: Definitions) -> pd.DataFrame:
 
 def absent_features(features: pd.DataFrame, name: str) -> list[str]:
     """A warning if no event has some feature, as when a model meets another final state."""
-    doubtful = [column for column in features if features[column][:1].isna().any()]
-    absent = [str(column) for column in doubtful if features[column].isna().all()]
+    values = features.to_numpy()
+    doubtful = np.flatnonzero(np.isnan(values[:1]).any(axis=0))
+    absent = [str(features.columns[i]) for i in doubtful if np.isnan(values[:, i]).all()]
     return [Problem(f"no event of {name} has {abridged(absent, 8)}")] if absent else []
 
 
@@ -245,8 +272,6 @@ def _problems(pieces: Sequence[Piece], ids_by_file: Sequence[np.ndarray]) -> lis
         problems.append(f"the weights {abridged(left, 5)} are not in every file, and left out")
     if infinite := sum(piece.n_infinite for piece in pieces):
         problems.append(f"{infinite:,} values of features are infinite, and taken as missing")
-    if len(ids_by_file) > 1:
-        distinct = [np.unique(ids) for ids in ids_by_file]
-        if repeated := sum(map(len, distinct)) - len(np.unique(np.concatenate(distinct))):
-            problems.append(f"{repeated:,} events are in several files; do those share a seed?")
+    if repeated := count_repeated(ids_by_file):
+        problems.append(f"{repeated:,} events are in several files; do those share a seed?")
     return [Problem(problem) for problem in problems]

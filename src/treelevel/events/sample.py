@@ -10,6 +10,7 @@ import pandas as pd
 from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events.identity import hash_rows
+from treelevel.events.options import is_number
 from treelevel.events.stamps import stamp
 from treelevel.events.weights import PolynomialWeights
 from treelevel.polynomial import Term
@@ -78,11 +79,22 @@ class Sample:
     origin: Origin | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.features, pd.DataFrame):
+            raise InputError(
+                f"the features of sample {self.name!r} must be a data frame, "
+                f"got {type(self.features).__name__}"
+            )
         if len(self.features) != len(self.weights):
             raise InputError(
                 f"sample {self.name!r} has {len(self.features)} rows of features "
                 f"but {len(self.weights)} weights"
             )
+        for name, systematic in self.systematics.items():
+            if not all(map(self._is_side, (systematic.up, systematic.down))):
+                raise InputError(
+                    f"sample {self.name!r}: each side of the systematic {name!r} must be a finite "
+                    f"number, an array of {len(self):,} such factors, or a Sample"
+                )
         if self.feature_definitions is not None:
             stamp(self.features, self.feature_definitions, self.weights.event_ids)
 
@@ -106,6 +118,11 @@ class Sample:
         if isinstance(change, Sample):
             return change
         return replace(self, weights=self.weights.scaled(change), systematics={})
+
+    def _is_side(self, side: Any) -> bool:
+        if isinstance(side, np.ndarray):
+            return side.shape == (len(self),) and bool(np.isfinite(side).all())
+        return isinstance(side, Sample) or is_number(side)
 
     def __len__(self) -> int:
         return len(self.weights)
