@@ -59,8 +59,10 @@ def speed(bench: Bench) -> None:
 
     amplitude = tl.amplitudes.ggzz()
     for size in (1, 100, n):
-        seconds, _ = measure(lambda size=size: amplitude(X[:size]), repeats=3)
-        bench.compare(f"{size} points per call", 1e6 * seconds / size, peers, "µs per point")
+        calls = X[: max(size, 2000)].reshape(-1, size, 2)
+        seconds, _ = measure(lambda calls=calls: list(map(amplitude, calls)), repeats=3)
+        each = 1e6 * seconds / (size * len(calls))
+        bench.compare(f"{size} points per call", each, peers, "µs per point")
     masses = np.column_stack(
         [X + np.array([120, 0]) * (X[:, :1] < 310), rng.uniform(20, 150, (n, 2))]
     )
