@@ -141,6 +141,12 @@ def test_shorthands_follow_a_redefined_collection(zh_file, zh_sample):
     np.testing.assert_allclose(sample.features["pt"], 2 * zh_sample.features["pt_l1"])
 
 
+def test_a_table_that_lacks_what_the_selection_needs(zh_file):
+    sample = tl.read_events(zh_file, features=["m_all"], selection="pt_ll > 50")
+    with pytest.raises(tl.InputError, match="unknown column or name 'pt_ll'"):
+        tl.read_events(table(m_all=X), definitions=sample.feature_definitions)
+
+
 def test_samples_from_arrays_are_checked():
     weights = tl.PolynomialWeights.from_monomials({(): SM})
     with pytest.raises(tl.InputError, match="must be a data frame"):

@@ -114,13 +114,14 @@ class Scope:
     """The values of all names for some events. Later definitions see earlier ones."""
 
     def __init__(self, content: Content, definitions: Definitions) -> None:
-        self._content, self._shorthands = content, definitions.shorthands
+        self._content = content
         self._collections = content.collections(definitions.smearing)
         self._objects: dict[str, Value] = {}
         self._evaluated: dict[str, Value] = {}
         self.features: dict[str, np.ndarray] = {}
         self.extra: Mapping[str, np.ndarray] = {}
         precomputed = definitions.from_collections and not self._collections
+        self._shorthands = {} if precomputed else definitions.shorthands
         for name, text in [] if precomputed else self._ordered_objects(definitions):
             with _about(f"object {name}", text):
                 self._objects[name] = expressions.evaluate(text, self._lookup)

@@ -21,6 +21,8 @@ KINDS = {
     "w_bosons": (24,),
     "tops": (6,),
 }
+# By |PDG code|. The last entry stands for all higher codes, and for empty slots.
+_IS_VISIBLE = np.isin(np.arange(27), [code for group in KINDS.values() for code in group])
 _SUBSETS = {"electrons": (11,), "muons": (13,), "bjets": (5,)}
 _CHARGES = {11: -1.0, 13: -1.0, 15: -1.0, 24: 1.0, 6: 2 / 3}
 _OVERLAP_RADIUS = 0.4
@@ -44,8 +46,8 @@ def from_particles(particles: Objects, smearing: Mapping[str, float]) -> Collect
 
     They are ordered by pT, so a file's order, which can follow the flavours, leaves no trace.
     """
-    codes = np.abs(particles.field("pdg_id"))
-    visible = np.isin(codes, [code for group in KINDS.values() for code in group])
+    codes = np.fmin(np.abs(particles.field("pdg_id")), len(_IS_VISIBLE) - 1)
+    visible = _IS_VISIBLE[codes.astype(np.intp)]
     seen = particles.arranged(visible & (particles.field("status") == 1))
     pdg_id = seen.field("pdg_id")
     codes, p4 = np.abs(pdg_id), seen.p4

@@ -4,8 +4,8 @@ A collection is padded to its largest multiplicity with NaN. An object that an e
 gives NaN in whatever is computed from it, which the trees treat as a missing value.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -17,7 +17,7 @@ def _no_field(name: str) -> np.ndarray:
     raise InputError(f"a four-vector has no attribute {name!r}; it has {', '.join(KINEMATICS)}")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Objects:
     """One four-vector per event, (4, events), or a collection, (4, events, slots).
 
@@ -28,6 +28,7 @@ class Objects:
 
     p4: np.ndarray
     field: Callable[[str], np.ndarray] = _no_field
+    _computed: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def is_collection(self) -> bool:
@@ -39,9 +40,11 @@ class Objects:
 
     def attribute(self, name: str) -> np.ndarray:
         """A kinematic quantity or a field; NaN where there is no object."""
-        if name in KINEMATICS:
-            return KINEMATICS[name](self.p4)
-        return np.where(self.present, self.field(name), np.nan)
+        if name not in KINEMATICS:
+            return np.where(self.present, self.field(name), np.nan)
+        if name not in self._computed:
+            self._computed[name] = KINEMATICS[name](self.p4)
+        return self._computed[name]
 
     def slots(self, index: int | slice) -> "Objects":
         """One slot of a collection, or a range of them. Slots beyond the last are missing."""

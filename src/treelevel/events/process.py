@@ -16,7 +16,7 @@ from treelevel.errors import InputError
 from treelevel.events import detector
 from treelevel.events.definitions import Definitions, Scope
 from treelevel.events.identity import count_repeated
-from treelevel.events.layouts import Problem, make_solver
+from treelevel.events.layouts import Problem, Solver, make_solver
 from treelevel.events.morphing import abridged, describe_terms
 from treelevel.events.options import ReadOptions
 from treelevel.events.pipeline import (
@@ -85,6 +85,9 @@ class ProcessFiles:
         for source, stated in zip(self.sources, self.layouts, strict=True):
             layout = stated.respelled(spelling)
             plan = Plan(source, definitions, layout, **extras)
+            if len(self.sources) == 1 and not layout.coefficients and not layout.terms:
+                self.plans.append(replace(plan, solver=Solver([])))  # nothing to solve or compare
+                continue
             with probe(source) as chunk:
                 contents.append(_object_shares(chunk.content) if len(self.sources) > 1 else {})
                 self._require_same_process(plan, contents[0], contents[-1])
