@@ -107,7 +107,12 @@ def _overview(X: Floats, names: Sequence[str], errors: Floats, pulls: Floats | N
 
 def _draw_pulls(axes: Axes, pulls: Floats) -> None:
     axes.hist(
-        pulls.clip(-4.99, 4.99), 40, (-5, 5), density=True, histtype="step", label="with overflow"
+        pulls.clip(-4.99, 4.99),
+        40,
+        range=(-5, 5),
+        density=True,
+        histtype="step",
+        label="with overflow",
     )
     x = np.linspace(-5, 5, 200)
     axes.plot(x, np.exp(-x * x / 2) / np.sqrt(2 * np.pi), color=COLOURS[3], label="unit Gaussian")
