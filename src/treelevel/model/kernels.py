@@ -15,10 +15,6 @@ Floats = NDArray[np.float64]
 
 @kernel
 def _rare_step(op: int, a: float, b: float, c: float) -> float:
-    if op == Op.MINIMUM.value:
-        return b if b < a else a
-    if op == Op.MAXIMUM.value:
-        return b if b > a else a
     if op == Op.LESS.value:
         return 1.0 if a < b else 0.0
     if op == Op.LESS_EQUAL.value:
@@ -33,10 +29,6 @@ def _rare_step(op: int, a: float, b: float, c: float) -> float:
         return math.fabs(a)
     if op == Op.COPYSIGN.value:
         return math.copysign(a, b)
-    if op == Op.LOG.value:
-        return math.log(a)
-    if op == Op.EXP.value:
-        return math.exp(a)
     if op == Op.LOG1P.value:
         return math.log1p(a)
     if op == Op.EXPM1.value:
@@ -94,6 +86,18 @@ def _run(code: Any, r: Floats, n: int) -> None:
                 weight, term = code.constants[steps[step, 3] + 1 + j], r[steps[step, 1] + j]
                 for i in range(n):
                     total[i] += weight * term[i]
+        elif op == Op.MINIMUM.value:
+            for i in range(n):
+                r[to, i] = r[b, i] if r[b, i] < r[a, i] else r[a, i]
+        elif op == Op.MAXIMUM.value:
+            for i in range(n):
+                r[to, i] = r[b, i] if r[b, i] > r[a, i] else r[a, i]
+        elif op == Op.LOG.value:
+            for i in range(n):
+                r[to, i] = math.log(r[a, i])
+        elif op == Op.EXP.value:
+            for i in range(n):
+                r[to, i] = math.exp(r[a, i])
         elif op == Op.SQRT.value:
             for i in range(n):
                 r[to, i] = math.sqrt(r[a, i])

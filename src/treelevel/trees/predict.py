@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treelevel.jit import kernel
 from treelevel.trees import layout
-from treelevel.trees.lanes import WIDTH, clip, load, mark_above, splat, store
+from treelevel.trees.lanes import WIDTH, clip, lane, load, mark_above, splat, store
 
 if TYPE_CHECKING:
     from treelevel.trees.forest import Forest
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 
 # Points per call of `sum_trees`: enough that several share a leaf.
-BLOCK = 1024
+BLOCK = 4096
 # Points that pass through all trees together: few enough to stay in the first-level cache.
 _TILE = 64
 # Trees whose leaves are found before any is added.
@@ -212,8 +212,7 @@ def _sum_polynomials(routes: Any, tables: Any, columns: Floats, n: int, out: Flo
     points = np.zeros((2 * len(columns), n + 3))
     indices = np.empty(n_buckets + 2 * n + 3, np.int32)
     counts, order, found = indices[:n_buckets], indices[n_buckets:], indices[n_buckets + n :]
-    # Chebyshev values, then one spare set of lanes through which results leave.
-    table = np.zeros(table_size + WIDTH)
+    table, members = _aligned(np.int64(1), table_size)[0], np.empty(WIDTH, np.uint32)
     one = splat(1.0)
     store(table, 0, one)
     _gather(columns, np.int64(0), n, points)
@@ -227,13 +226,18 @@ def _sum_polynomials(routes: Any, tables: Any, columns: Floats, n: int, out: Flo
             m = 1
             while m < WIDTH and start + m < n and found[order[start + m]] == index:
                 m += 1
+            # Spare lanes repeat the last point, so that every loop over lanes has one length.
+            for i in range(WIDTH):
+                members[i] = order[start + min(i, m - 1)]
             leaf = leaves[index]
             basis = bases[leaf.basis]
             for j in range(leaf.n_axes):
-                box, at = boxes[leaf.box + j], j * basis.n_degrees * WIDTH
-                for i in range(m):
-                    u = points[box.axis, order[start + i]]
-                    table[at + WIDTH + i] = _position(u, box.centre, box.scale)
+                box, row = boxes[leaf.box + j], np.uint64((j * basis.n_degrees + 1) * WIDTH)
+                axis, centre, scale = np.uint64(box.axis), box.centre, box.scale
+                for i in range(WIDTH):
+                    table[row + np.uint64(i)] = _position(points[axis, members[i]], centre, scale)
+            for j in range(leaf.n_axes):
+                at = j * basis.n_degrees * WIDTH
                 previous, current = one, load(table, at + WIDTH)
                 twice = current + current
                 store(table, at, one)
@@ -254,9 +258,8 @@ def _sum_polynomials(routes: Any, tables: Any, columns: Floats, n: int, out: Flo
                     total = total + factor * inner
                 if len(bounds):
                     total = clip(total, splat(bounds[index, 0, o]), splat(bounds[index, 1, o]))
-                store(table, table_size, total)
                 for i in range(m):
-                    out[o, order[start + i]] += table[table_size + i]
+                    out[o, members[i]] += lane(total, i)
             start += m
 
 
