@@ -231,7 +231,7 @@ class Booster:
         elif not state.linear:
             # Constant leaves follow a target by their cuts alone, which are worth a closer search.
             n_bins, tempering = _CONSTANT_BINS, tempering / 2
-            share = 1.0 if many else max(share, 0.5)
+            share = max(share, 0.5) if many else share
         search = Search(
             columns, *probes, random_bins(edges, n_bins, rng), n_bins, share, rng.random()
         )

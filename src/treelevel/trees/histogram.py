@@ -33,20 +33,29 @@ def project(
     out: Singles,
 ) -> None:
     """Each event's vectors: probe = (residuals · on_targets) × (basis · on_basis)."""
-    for block in range(len(out)):
-        for i in range(len(residuals)):
-            probes = splat(0)
+    last = len(residuals) - 1
+    for first in range(0, len(residuals), 4):
+        # Four events at a time, since each one's sum must wait for itself at every step.
+        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        for block in range(len(out)):
+            a = b = c = d = splat(0)
             for k in range(on_targets.shape[1]):
-                probes = probes + splat(residuals[i, k + 1]) * load(on_targets, (block, k, 0))
-            if len(basis):
-                factor = splat(0)
-                for j in range(LANES):
-                    factor = factor + splat(basis[i, j]) * load(on_basis, (j, 0))
-                probes = probes * factor
-            store(out, (block, i, 0), probes)
-            out[block, i, COUNT] = 1
-            out[block, i, WEIGHT] = residuals[i, 0]
-            out[block, i, SQUARES] = lane_sum(probes * probes)
+                mixture, column = load(on_targets, (block, k, 0)), np.uint64(k + 1)
+                a = a + splat(residuals[rows[0], column]) * mixture
+                b = b + splat(residuals[rows[1], column]) * mixture
+                c = c + splat(residuals[rows[2], column]) * mixture
+                d = d + splat(residuals[rows[3], column]) * mixture
+            for number, probes in enumerate((a, b, c, d)):
+                i = np.uint64(rows[number])
+                if len(basis):
+                    factor = splat(0)
+                    for j in range(LANES):
+                        factor = factor + splat(basis[i, j]) * load(on_basis, (j, 0))
+                    probes = probes * factor
+                store(out, (block, i, 0), probes)
+                out[block, i, COUNT] = 1
+                out[block, i, WEIGHT] = residuals[i, 0]
+                out[block, i, SQUARES] = lane_sum(probes * probes)
 
 
 @kernel
