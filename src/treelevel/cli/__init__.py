@@ -1,6 +1,6 @@
 """The `treelevel` command. Its modules import numerics only when they run."""
 
-import importlib.util
+import importlib
 import sys
 import warnings
 from collections.abc import Sequence
@@ -57,8 +57,6 @@ def build_app() -> typer.Typer:
             context_settings={"help_option_names": ["-h", "--help"]},
         )
         for module, commands in modules.items():
-            if not importlib.util.find_spec(f"{__name__}.{module}"):  # SCAFFOLD
-                continue
             for command in commands:
                 app.command()(getattr(importlib.import_module(f"{__name__}.{module}"), command))
         if group:

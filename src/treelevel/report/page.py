@@ -3,8 +3,8 @@
 import base64
 import io
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -40,9 +40,11 @@ _STYLE = {
 }
 
 
-def plot_style() -> AbstractContextManager[Any]:
+@contextmanager
+def plot_style() -> Iterator[None]:
     """The field's style, as a `with` block or a decorator around code that draws."""
-    return matplotlib.style.context(_STYLE)
+    with matplotlib.style.context(_STYLE):
+        yield
 
 
 def new_figure(
