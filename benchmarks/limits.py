@@ -171,10 +171,10 @@ def vbfh(bench: Bench) -> None:
 
 
 def sixteen(bench: Bench) -> None:
-    """Profiled limits on every third coefficient, with 10,000 events expected."""
+    """Profiled limits on every fifth coefficient, with 10,000 events expected."""
     size, count = (20_000, 4) if bench.quick else (500_000, 16)
     train, test = (many_operators.simulate(size, count, seed) for seed in (0, 1))
-    tree = tl.BoostedInformationTree().fit(train.features, train.weights)
+    tree = tl.BoostedInformationTree(n_trees=100).fit(train.features, train.weights)
     learned = tl.Experiment(tree, test, 10.0, toys=4000)
     others = {
         "10 bins in pT": learned.using(features="pt"),
@@ -182,7 +182,7 @@ def sixteen(bench: Bench) -> None:
             features=["energy", "cos_prod", "cos_decay", "phi"]
         ),
     }
-    for name in learned.coefficients[::3]:
+    for name in learned.coefficients[::5]:
         for profile in (False, True):
             ours, *theirs = (
                 width(e.scan(name, profile=profile)) for e in (learned, *others.values())
