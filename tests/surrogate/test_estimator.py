@@ -165,3 +165,23 @@ def test_ggzz_reference(reference_data, process, tail):
 
     sparse = tl.Surrogate(process=process).fit(train[:10_000, :2], train[:10_000, 2])
     assert np.abs(np.log(sparse.predict(corners[:, :2]) / corners[:, 2])).max() < np.log(3)
+
+
+def test_a_sign_change_across_forty_decades():
+    def function(x, y):
+        return np.exp(-46 * x) * np.sin(3 * y)
+
+    model, (X, y) = tl.Surrogate().fit(*sample(function, 2, 1000)), sample(function, 2, 500, 1)
+    values, std = model.predict(X, return_std=True)
+    assert np.quantile(np.abs(values / y - 1), 0.99) < 1e-5
+    assert 0.5 < shares_in_bands((values - y) / std)[0] < 0.85
+
+
+def test_a_coarse_grid_with_a_steep_edge():
+    def function(x, y):
+        return np.log(x + 1.02) ** 2 * (1 + y * y) + 1
+
+    grid = np.stack(np.meshgrid(np.linspace(-1, 1, 10), np.linspace(-1, 1, 9)), -1).reshape(-1, 2)
+    X, y = sample(function, 2, 500)
+    errors = np.abs(tl.Surrogate().fit(grid, function(*grid.T)).predict(X) / y - 1)
+    assert np.median(errors) < 1e-3 and errors.max() < 0.5

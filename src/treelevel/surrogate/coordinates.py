@@ -31,6 +31,11 @@ def axes_at(coordinates: Coordinates, X: Floats) -> Floats:
     return np.column_stack(coordinates(list(X.T)))
 
 
+def extent(u: Floats) -> Floats:
+    """(2, axes): the lowest and the highest u. NumPy is far quicker column by column."""
+    return np.array([(column.min(), column.max()) for column in u.T]).T
+
+
 @dataclass(frozen=True)
 class Pole:
     """A point beyond a table's edge. Distances to it count as at least `closest`."""

@@ -12,11 +12,12 @@ from treelevel.amplitudes.process import Process
 from treelevel.errors import InputError
 from treelevel.files import PathLike
 from treelevel.model import Domain, Model
-from treelevel.surrogate.coordinates import Coordinates, Unfolded, Warps
+from treelevel.surrogate.coordinates import Coordinates, Unfolded, Warps, axes_at
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.learners import Problem
 from treelevel.surrogate.pilot import Pilot
 from treelevel.surrogate.region import process_for, table_domain
+from treelevel.surrogate.repeats import merged
 from treelevel.surrogate.selection import select
 from treelevel.threads import resolve_jobs
 
@@ -61,14 +62,17 @@ def fit_table(
         model = fit_paper(data.X, data.y, domain, data.output_names, process=process, **settings)
         return Fitted(model, process, None, training)
 
+    # A process's symmetry makes mirror images the same point.
+    chart = Unfolded(process.phase_space.chart()) if process else None
+    data = merged(data, axes_at(chart, data.X) if chart else data.X)
+    if len(data) < LEAST_ROWS:
+        raise InputError(f"a surrogate needs at least {LEAST_ROWS} distinct rows, got {len(data)}")
     rng = np.random.default_rng(random_state)
     data = data[rng.permutation(len(data))]
     # BLAS sums in an order that depends on its threads, and is slow on them for small matrices.
     with threadpool_limits(1):
         pilot = Pilot(data)
-        coordinates: Coordinates = (
-            Unfolded(process.phase_space.chart()) if process else pilot.warps()
-        )
+        coordinates: Coordinates = chart or pilot.warps()
         problem = Problem(domain, coordinates, pilot.targets(coordinates), tolerance, n_jobs)
         best = select(problem, data, method, rng)
         scales = best.scales()

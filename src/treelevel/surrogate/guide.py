@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from treelevel.model import Domain
-from treelevel.surrogate.coordinates import Warps, axes_at, edge_warp
+from treelevel.surrogate.coordinates import Warps, axes_at, edge_warp, extent
 from treelevel.surrogate.region import edges
 from treelevel.surrogate.validation import Floats
 
@@ -42,9 +42,10 @@ class Guide:
         X, shape = self.X[rng.choice(rows, count)], (count, self.X.shape[1])
         depth = np.minimum(rng.uniform(0.1, 1.3, shape), 1)
         distance = (self._last - self._first) * (0.01 / len(self.X)) ** depth
+        low, high = extent(X)
         options = [
             X,
-            X.min(axis=0) + np.ptp(X, axis=0) * rng.uniform(-0.3, 1.3, shape),
+            low + (high - low) * rng.uniform(-0.3, 1.3, shape),
             rng.uniform(domain.low, domain.high, shape),
             self._first + distance,
             self._last - distance,

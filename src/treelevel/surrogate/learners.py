@@ -42,16 +42,16 @@ class Problem:
         factors = np.ones(k) if scales is None else scales
 
         def std(*columns: Any) -> list[Any]:
-            z, log_std = columns[d : d + k], columns[d + k :]
-            y = restore_all(targets, z)
-            own = [t.slope(z[j], y) * np.exp(log_std[j]) for j, t in enumerate(targets)]
+            x, z, log_std = columns[:d], columns[d : d + k], columns[d + k :]
+            y = restore_all(targets, z, x)
+            own = [t.slope(z[j], x, y) * np.exp(log_std[j]) for j, t in enumerate(targets)]
             for j, target in enumerate(targets):
                 if (r := target.reference) is not None:
                     own[j] = own[j] * np.hypot(1.0, y[j] / own[j] * (own[r] / y[r]))
             return [factor * value for factor, value in zip(factors, own, strict=True)]
 
         inputs = Program.trace(lambda *x: axes(x), d)
-        outputs = Program.trace(lambda *columns: restore_all(targets, columns[d:]), d + k)
+        outputs = Program.trace(lambda *c: restore_all(targets, c[d:], c[:d]), d + k)
         forest, errors = (
             Forest.from_trees(part, inputs.n_outputs) for part in (trees[:-1], trees[-1:])
         )

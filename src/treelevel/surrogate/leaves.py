@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treelevel.surrogate.coordinates import axes_at
+from treelevel.surrogate.coordinates import axes_at, extent
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.regression import Polynomial, Values
 from treelevel.surrogate.terms import Prior, Terms, basis
@@ -36,7 +36,7 @@ def max_terms(n_axes: int) -> int:
 
 def leaf_box(u: Floats, cell: Floats, noisy: bool) -> Floats:
     """(2, axes): the part of the cell that is within reach of the rows u."""
-    low, high = u.min(axis=0), u.max(axis=0)
+    low, high = extent(u)
     reach = (_NOISY_REACH if noisy else _REACH) * (high - low)
     return np.array([np.clip(cell[0], low - reach, low), np.clip(cell[1], high, high + reach)])
 
@@ -45,7 +45,7 @@ def unit_box(u: Floats, box: Floats) -> Floats:
     """u mapped from the box to [−1, 1]^d."""
     width = box[1] - box[0]
     scale = np.divide(2.0, width, out=np.zeros_like(width), where=width > 0)
-    return np.clip((u - 0.5 * (box[0] + box[1])) * scale, -1, 1)
+    return ((np.asfortranarray(u) - 0.5 * (box[0] + box[1])) * scale).clip(-1, 1)
 
 
 class Part(NamedTuple):
@@ -119,7 +119,7 @@ class FittedCell:
         n_rows, n_axes = self.t.shape
         small = _probes(n_axes)
         edges = np.concatenate([guide.at_rows[self.rows], axes_at(guide.edges, probes)])
-        edge_box = np.array([edges.min(axis=0), edges.max(axis=0)])
+        edge_box = extent(edges)
         t = np.concatenate([unit_box(u, self.box), small.points])
         beyond = ((u < self.box[0]) | (u > self.box[1])).any(axis=1)
         safe, detail = [], []

@@ -112,8 +112,9 @@ class Partition:
 
     def _fit(self, cell: Cell, count: int) -> FittedCell:
         """Fit the first `count` rows of the cell, and keep the result as its next guess."""
-        box, rows = leaf_box(self.u[cell.rows], cell.bounds, self.noisy), cell.rows[:count]
-        t, values = unit_box(self.u[rows], box), [output.take(rows) for output in self.values]
+        u = self.u.take(cell.rows, axis=0)
+        box, rows = leaf_box(u, cell.bounds, self.noisy), cell.rows[:count]
+        t, values = unit_box(u[:count], box), [output.take(rows) for output in self.values]
         fits = [
             fit_polynomial(t, output, self.terms, guess)
             for output, guess in zip(values, cell.guesses, strict=True)

@@ -4,20 +4,34 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from treelevel.surrogate.coordinates import Coordinates, Warps, axes_at, first_warp, pole_candidates
+from treelevel.surrogate.coordinates import (
+    Coordinates,
+    Warps,
+    axes_at,
+    extent,
+    first_warp,
+    pole_candidates,
+)
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.leaves import max_terms, unit_box
+from treelevel.surrogate.region import grid_lines
 from treelevel.surrogate.regression import Polynomial, fit_polynomial
 from treelevel.surrogate.targets import Target, candidates
+from treelevel.surrogate.validation import Floats
+
+Mask = NDArray[np.bool_]
 
 # What a choice must gain, in log likelihood per row, to replace the simpler one. A logarithm is
 # worth more than the sample shows: it keeps the sign, and relative errors even, in the tails.
-_WARP_GAIN = 0.01
+_WARP_GAIN, _GRID_GAIN = 0.01, 0.3
 _TARGET_GAIN = 0.2
 _LOGARITHM_WORTH = 1.5
 # Warps are judged on this many outputs at most.
 _OUTPUTS = 3
+# A polynomial can pass through almost every line of a grid that has no more than so many.
+_COARSE = 40
 _ROWS = 300_000
 
 
@@ -41,13 +55,13 @@ class Pilot:
         start: Polynomial | None = None,
     ) -> Polynomial:
         u = axes_at(coordinates, sample.X)
-        t = unit_box(u, np.array([u.min(axis=0), u.max(axis=0)]))
+        t = unit_box(u, extent(u))
         guess = (start.prior, 0.3 * start.tau) if start else None
         return fit_polynomial(t, target.values(sample), self.terms, guess)
 
     def _best(self, coordinates: Coordinates, options: Sequence[Target]) -> Target:
         def loss(target: Target) -> float:
-            slope = target.slope(target.values(self.sample).z, self.sample.y.T)
+            slope = target.slope(target.values(self.sample).z, self.sample.X.T, self.sample.y.T)
             handicap = 0.0 if target is options[0] else _TARGET_GAIN
             if options[0].kind == "log" and options[0].one_sign and target.kind != "log":
                 handicap = _LOGARITHM_WORTH
@@ -79,6 +93,9 @@ class Pilot:
         targets = self.targets(warps)
         targets = targets[:: -(-len(targets) // _OUTPUTS)]
         for axis in range(len(warps.warps)):
+            if (held := _held_lines(self.sample.X[:, axis])).any():
+                warps = self._grid_warp(warps, targets, axis, held)
+                continue
             tasks = list(itertools.product(self._slabs(axis), targets))
             fits = [self._fit(sample, warps, target) for sample, target in tasks]
             below, above = (pole_candidates(self.data.X[:, axis], sign) for sign in (1, -1))
@@ -102,6 +119,24 @@ class Pilot:
                 _, warps, fits = min(scored, key=lambda entry: entry[0])
         return warps
 
+    def _grid_warp(self, warps: Warps, targets: Sequence[Target], axis: int, held: Mask) -> Warps:
+        """The warp of a coarse grid's input with the least error on the rows `held`."""
+        values = [target.values(self.sample) for target in targets]
+
+        def loss(trial: Warps) -> float:
+            u = axes_at(trial, self.sample.X)
+            t, means = unit_box(u, extent(u)), []
+            for output in values:
+                fit = fit_polynomial(t[~held], output.take(~held), self.terms)
+                errors = np.abs(fit.at(t[held])[0] - output.z[held]) / output.unit()[held]
+                means.append(errors.mean() + 1e-13 * np.abs(output.z).max() + 1e-300)
+            return float(np.log(means).mean()) + (0.0 if trial == warps else _GRID_GAIN)
+
+        for side, sign in (("below", 1), ("above", -1)):
+            poles = pole_candidates(self.data.X[:, axis], sign)
+            warps = min([warps, *(warps.changed(axis, **{side: pole}) for pole in poles)], key=loss)
+        return warps
+
     def _slabs(self, axis: int) -> list[Dataset]:
         """Samples that show the edges of one input, each from a slab of another input.
 
@@ -117,3 +152,15 @@ class Pilot:
             chosen = np.concatenate([rows[: self.size], ordered[ranks], ordered[~ranks]])
             samples.append(self.data[np.unique(chosen)])
         return samples
+
+
+def _held_lines(values: Floats) -> Mask:
+    """The rows on some lines of a coarse grid, or none if these values are not of one.
+
+    Leaving out a single node says nothing there: the rest of its line pins it down.
+    """
+    lines = grid_lines(values)
+    n = len(lines)
+    # Counted from the nearer edge, next to which a polynomial swings most.
+    depth = np.minimum(np.arange(n), np.arange(n)[::-1])
+    return np.isin(values, lines[(depth % 4 == 1) & (depth < n // 2 - 1) & (n <= _COARSE)])

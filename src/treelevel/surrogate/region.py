@@ -10,12 +10,15 @@ from treelevel.amplitudes.process import Process
 from treelevel.errors import DomainError, InputError
 from treelevel.model import Domain
 from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.repeats import distinct
 from treelevel.surrogate.validation import Floats
 from treelevel.tables.arrays import find_columns
 
 # The margin is twice the distance to the 12th value from the edge. For a uniform distribution,
 # a fresh sample of the same size then has a point outside with the probability 2 · 3⁻¹².
 _EDGE_ROWS = 12
+# An input with at least so many values, each of them repeated, is taken for a grid's.
+_GRID_LINES = 8
 
 
 class Edge(NamedTuple):
@@ -40,12 +43,18 @@ def _edge(distances: Floats) -> Edge:
         # A grid. One step covers a grid of bin centres.
         step = max(float(distances[distances > 0][0]), 1e-13 * width)
         return Edge(step / 2, min(step, 0.05 * width))
-    rank = min(_EDGE_ROWS, 2 + n // 10)
+    rank = min(_EDGE_ROWS, 2 + n // 10, n - 1)
     spacing = max(float(distances[rank]) / rank, 1e-13 * width)
     # Where the values thin out, as in a Gaussian's tail, the next gaps are wider still.
     thinning = np.clip(np.log2(2 + spacing * n / width), 2, 6)
     margin = max(2 * rank * spacing, min(thinning * _EDGE_ROWS * spacing, 0.5 * width))
     return Edge(spacing, margin if rank == _EDGE_ROWS else max(margin, min(20 / n, 0.5) * width))
+
+
+def grid_lines(values: Floats) -> Floats:
+    """The distinct values, if they are repeated as a grid's are, or else none."""
+    nodes = np.unique(values)
+    return nodes if _GRID_LINES <= len(nodes) <= len(values) / 3 else nodes[:0]
 
 
 def process_for(process: Process, data: Dataset) -> Process:
@@ -65,7 +74,9 @@ def table_domain(
 ) -> Domain:
     """The stated ranges or else the table's widened ones, within the process's physical region."""
     names = list(data.input_names)
-    widths = np.array([[edge.margin for edge in edges(column)] for column in data.X.T])
+    # Repeated rows would pass for a grid.
+    points = data.X[distinct(data.X)[0]]
+    widths = np.array([[edge.margin for edge in edges(column)] for column in points.T])
     low, high = data.X.min(axis=0) - widths[:, 0], data.X.max(axis=0) + widths[:, 1]
     domain = Domain(names, low, high)
     if stated is not None:

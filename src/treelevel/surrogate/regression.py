@@ -93,8 +93,8 @@ class Polynomial:
     def at(self, t: Floats) -> tuple[Floats, Floats]:
         """The value and its standard deviation at the points t of [−1, 1]^d."""
         phi = basis(t, self.prior.terms)
-        variance = np.square(self.factor @ phi).sum(axis=0) + self.least_error**2
-        return self.coefficients @ phi, np.sqrt(variance)
+        values = self.coefficients @ phi
+        return values, np.sqrt(_variance(self.factor, phi, overwrite=True) + self.least_error**2)
 
 
 def student_loss(errors: Floats, variance: Floats) -> Floats:
@@ -105,7 +105,7 @@ def student_loss(errors: Floats, variance: Floats) -> Floats:
 
 def highest_degrees(t: Floats) -> NDArray[np.int64]:
     """What the distinct values along each axis support. Beyond about √m, m nodes let it ring."""
-    distinct = np.count_nonzero(np.diff(np.sort(t, axis=0), axis=0), axis=0) + 1
+    distinct = np.array([np.count_nonzero(np.diff(np.sort(column))) + 1 for column in t.T])
     return np.minimum(np.minimum(distinct - 1, 2.9 * np.sqrt(distinct)), MAX_DEGREE).astype(int)
 
 
@@ -148,30 +148,33 @@ def _fit(
     offset = float(np.median(z))
     widest = 2 * np.log(30 * (np.ptp(z) + np.sqrt(table_variance.min())) + least_tau)
     exact = values.sigma is None
-    gram = _gram(phi, 1 / unit) if exact else None
+    gram = None
+    if exact:
+        gram = phi @ phi.T if values.size is None else _gram(phi, 1 / unit)
 
     rounds, trust = 3 if exact else 5, np.ones(n)
     for remaining in reversed(range(rounds)):
         noise = table_variance + (tau * unit) ** 2
         weights = trust / noise
-        log_variance = np.clip(np.maximum(design @ theta, hints), widest - 120, widest)
+        expected = np.minimum(design @ theta, widest)
+        log_variance = np.maximum(expected, hints).clip(widest - 120, widest)
         log_variance[0] = widest
         root = np.exp(0.5 * log_variance)
         weighted = _gram(phi, np.sqrt(weights)) if gram is None else gram / tau**2
         factor, gamma = _posterior(weighted, root)
         # The second step recovers the digits that the normal equations lose.
-        coefficients, residuals = np.zeros(len(phi)), z - offset
+        coefficients, centred = np.zeros(len(phi)), z - offset
+        residuals = centred
         for _ in range(2):
             gradient = phi @ (weights * residuals) - coefficients / root / root
             coefficients = coefficients + factor.T @ (factor @ gradient)
-            residuals = (z - offset) - coefficients @ phi
+            residuals = centred - coefficients @ phi
         if not exact or not remaining:
-            whitened = blas.dtrmm(1.0, factor, phi.T, side=1, lower=1, trans_a=1)
-            variance = np.einsum("ij,ij->i", whitened, whitened)
+            variance = _variance(factor, phi, overwrite=not remaining)
             kept = np.maximum(1 - weights * variance, 1e-12)
             errors, variance = residuals / kept, variance / kept
         measured = coefficients**2 > _MEASURED**2 * np.einsum("ij,ij->j", factor, factor)
-        measured &= coefficients**2 > _SURPRISE**2 * np.exp(np.minimum(design @ theta, widest))
+        measured &= coefficients**2 > _SURPRISE**2 * np.exp(expected)
         measured[0] = False
         hints = np.log(coefficients**2, out=np.full(len(phi), -np.inf), where=measured)
         if not remaining:
@@ -205,9 +208,16 @@ def _gram(phi: Floats, factors: Floats) -> Floats:
     return scaled @ scaled.T
 
 
+def _variance(factor: Floats, phi: Floats, overwrite: bool) -> Floats:
+    """The posterior variance at each column of `phi`."""
+    whitened = blas.dtrmm(1.0, factor, phi.T, side=1, lower=1, trans_a=1, overwrite_b=overwrite)
+    return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
+
+
 def _posterior(gram: Floats, root: Floats) -> tuple[Floats, Floats]:
     """The covariance's factor and MacKay's γ, given the prior's standard deviations `root`."""
-    matrix = gram * root * root[:, None]
+    matrix = gram * root
+    matrix *= root[:, None]
     diagonal, jitter = matrix.diagonal().copy(), _JITTER
     while True:
         np.fill_diagonal(matrix, diagonal * (1 + jitter) + 1)
@@ -217,7 +227,8 @@ def _posterior(gram: Floats, root: Floats) -> tuple[Floats, Floats]:
         jitter *= 100
     inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
     gamma = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 1e-12)
-    return inverse * root, gamma
+    inverse *= root
+    return inverse, gamma
 
 
 def _excess(errors: Floats, table_variance: Floats, variance: Floats, tau: float) -> float:

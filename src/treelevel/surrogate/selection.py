@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.learners import Learner, Problem, TreeLearner
 from treelevel.surrogate.network_learner import NetworkLearner
+from treelevel.surrogate.region import grid_lines
 from treelevel.surrogate.validation import BANDS, Comparison, Floats
 
 # From this size on, one held-out part is enough.
 _LARGE = 2000
-# An input with at least so many values, each of them repeated, is taken for a grid's.
-_GRID_LINES = 8
 # A network is tried on tables of at least so many inputs and rows, where the tree's typical
 # error is above what a network in single precision can reach.
 _NETWORK_INPUTS, _NETWORK_ROWS, _NETWORK_FLOOR = 3, 500, 1e-4
@@ -89,9 +88,8 @@ def _held_out(X: Floats) -> list[NDArray[np.bool_]]:
     share = min(0.1, 3000 / n) if n >= _LARGE else 0.2
     held, step = np.zeros(n, bool), int(X.shape[1] / share)
     for column in X.T:
-        nodes = np.unique(column)
-        if _GRID_LINES <= len(nodes) <= n / 3:
-            held |= np.isin(column, nodes[min(step, len(nodes)) // 2 : -1 : step])
+        nodes = grid_lines(column)
+        held |= np.isin(column, nodes[min(step, len(nodes)) // 2 : -1 : step])
     if 0 < held.sum() <= n / 2:
         return [held]
     size = int(share * n)

@@ -34,7 +34,7 @@ def ranked_cuts(t: Floats, fits: Sequence[Polynomial], least_rows: int) -> list[
         ordered = t[order, axis]
         ends = _candidate_ends(ordered, least_rows)
         if len(ends):
-            gain = np.sum([_gains(design[:, order], ends) for design in designs], axis=0)
+            gain = np.sum([_gains(design.take(order, axis=1), ends) for design in designs], axis=0)
             positions = 0.5 * (ordered[ends - 1] + ordered[ends])
             share = (positions - ordered[0]) / np.ptp(ordered)
             for scored, score in ((central, gain * (4 * share * (1 - share)) ** 3), (free, gain)):

@@ -1,22 +1,65 @@
 """What a learner fits in place of an output: the output itself, its logarithm, or a ratio."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from treelevel.amplitudes.chart import Columns
+from treelevel.surrogate.coordinates import Warps, axes_at, first_warp
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.regression import Values
 from treelevel.surrogate.validation import Floats
 
 _NEIGHBOURHOOD_ROWS = 20_000
+# An envelope is tried if the largest value exceeds the median size by the first factor, and no
+# value exceeds the envelope by the second.
+_STEEP, _LOOSEST = 1e4, 1e8
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """exp(a quadratic in the warped inputs), fitted to |y| and kept near the range it has there.
+
+    It takes the decades out of an output that has zeros, and so no logarithm.
+    """
+
+    warps: Warps
+    centre: Floats
+    width: Floats
+    coefficients: Floats
+    limits: tuple[float, float]
+
+    @classmethod
+    def of(cls, X: Floats, y: Floats) -> Self:
+        warps = Warps([first_warp(column) for column in X.T])
+        u = axes_at(warps, X)
+        centre, width = u.mean(axis=0), np.where(np.ptp(u, axis=0) > 0, np.ptp(u, axis=0), 1.0)
+        design = np.column_stack(_quadratic(list(((u - centre) / width).T)))
+        rows = np.flatnonzero(y)[:_NEIGHBOURHOOD_ROWS]
+        logs = np.log(np.abs(y[rows]))
+        coefficients = np.linalg.lstsq(design[rows], logs, rcond=1e-6)[0]
+        fitted = design @ coefficients
+        # Beyond ±700, exp leaves the range of a float.
+        low, high = np.clip([fitted.min() - 1, fitted.max() + 1], -700, 700)
+        return cls(warps, centre, width, coefficients, (low, high))
+
+    def __call__(self, x: Columns) -> Any:
+        t = [(u - c) / w for u, c, w in zip(self.warps(x), self.centre, self.width, strict=True)]
+        exponent = sum(c * term for c, term in zip(self.coefficients, _quadratic(t), strict=True))
+        return np.exp(np.minimum(np.maximum(exponent, self.limits[0]), self.limits[1]))
+
+
+def _quadratic(t: list[Any]) -> list[Any]:
+    return [0 * t[0] + 1, *t, *(a * b for a, b in itertools.combinations_with_replacement(t, 2))]
 
 
 @dataclass(frozen=True)
 class Target:
-    """y = scale · g(z), times the output `reference` if there is one.
+    """y = scale · g(z), times the output `reference` and the `envelope`, where there are any.
 
     g is the identity ("linear"), exp ("log") or sinh ("asinh"). With `one_sign`, no value of the
     table has the opposite sign to `scale`, and no prediction will. With `relative`, errors count in
@@ -29,31 +72,33 @@ class Target:
     one_sign: bool = False
     reference: int | None = None
     relative: bool = False
+    envelope: Envelope | None = None
 
-    def _unit(self, outputs: Any) -> Any:
-        return self.scale if self.reference is None else self.scale * outputs[self.reference]
+    def _unit(self, x: Any, outputs: Any) -> Any:
+        unit = self.scale if self.envelope is None else self.scale * self.envelope(x)
+        return unit if self.reference is None else unit * outputs[self.reference]
 
     def values(self, data: Dataset) -> Values:
         """z and its error for each row."""
-        ratio = data.y[:, self.column] / self._unit(data.y.T)
+        ratio = data.y[:, self.column] / self._unit(data.X.T, data.y.T)
         z = {"linear": np.positive, "log": np.log, "asinh": np.arcsinh}[self.kind](ratio)
         sigma = None
         if data.sigma is not None and data.sigma[:, self.column].any():
-            sigma = data.sigma[:, self.column] / self.slope(z, data.y.T)
+            sigma = data.sigma[:, self.column] / self.slope(z, data.X.T, data.y.T)
         return Values(
             z, sigma, self.kind == "log", _local_size(data.X, z) if self.relative else None
         )
 
-    def restore(self, z: Any, outputs: Any) -> Any:
-        """y from z, for arrays or symbols. `outputs` must hold the reference, if any."""
+    def restore(self, z: Any, x: Any, outputs: Any) -> Any:
+        """y from z at the inputs x, for arrays or symbols. `outputs` holds any reference."""
         if self.kind == "log":
-            return self._unit(outputs) * np.exp(z)
+            return self._unit(x, outputs) * np.exp(z)
         z = np.maximum(z, 0.0) if self.one_sign else z
-        return self._unit(outputs) * (np.sinh(z) if self.kind == "asinh" else z)
+        return self._unit(x, outputs) * (np.sinh(z) if self.kind == "asinh" else z)
 
-    def slope(self, z: Any, outputs: Any) -> Any:
+    def slope(self, z: Any, x: Any, outputs: Any) -> Any:
         """|dy/dz|."""
-        unit = abs(self._unit(outputs))
+        unit = abs(self._unit(x, outputs))
         if self.kind == "linear":
             return unit
         return unit * (np.exp(z) if self.kind == "log" else np.cosh(z))
@@ -66,6 +111,7 @@ class Target:
 
     def __str__(self) -> str:
         kind = "relative" if self.relative else self.kind
+        kind += " under an envelope" if self.envelope else ""
         return kind if self.reference is None else f"{kind}, as a ratio to output {self.reference}"
 
 
@@ -77,10 +123,10 @@ def _local_size(X: Floats, z: Floats) -> Floats:
     return np.abs(z) + 0.5 * np.abs(z)[rows].mean(axis=1)
 
 
-def restore_all(targets: Sequence[Target], z: Sequence[Any]) -> list[Any]:
+def restore_all(targets: Sequence[Target], z: Sequence[Any], x: Columns) -> list[Any]:
     """Every output from every z. A reference is never a ratio itself."""
-    plain = {t.column: t.restore(z[t.column], None) for t in targets if t.reference is None}
-    return [t.restore(z[t.column], plain) for t in targets]
+    plain = {t.column: t.restore(z[t.column], x, None) for t in targets if t.reference is None}
+    return [t.restore(z[t.column], x, plain) for t in targets]
 
 
 def candidates(data: Dataset, column: int, reference: int | None = None) -> list[Target]:
@@ -101,5 +147,11 @@ def candidates(data: Dataset, column: int, reference: int | None = None) -> list
         return [replace(linear, kind="log", scale=sign * typical), linear]
     if exact and largest > 10 * typical:
         asinh = replace(linear, kind="asinh", scale=sign * max(typical, 1e-100 * largest))
-        return [linear, asinh, replace(linear, relative=True)]
+        options = [linear, asinh, replace(linear, relative=True)]
+        # The envelope sees every row, so it must have far fewer terms than there are rows.
+        if largest > _STEEP * typical and np.count_nonzero(y) > 5 * (data.X.shape[1] + 1) ** 2:
+            envelope = Envelope.of(data.X, y)
+            if np.all(np.abs(y) / _LOOSEST <= envelope(list(data.X.T))):
+                options.append(replace(linear, scale=sign, envelope=envelope))
+        return options
     return [linear]

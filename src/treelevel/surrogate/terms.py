@@ -29,8 +29,8 @@ _SOFT, _CENTRE = 0.05, 0.77
 
 def basis(t: Floats, terms: Terms) -> Floats:
     """The terms at the points t of [−1, 1]^d, as (terms, points)."""
-    table = np.ones((t.shape[1], max(int(terms.max()) + 1, 2), len(t)))
-    table[:, 1] = t.T
+    table = np.empty((t.shape[1], max(int(terms.max()) + 1, 2), len(t)))
+    table[:, 0], table[:, 1] = 1.0, t.T
     values = np.empty((len(terms), len(t)))
     _fill_basis(table, np.ascontiguousarray(terms, np.int64), values)
     return values
@@ -92,6 +92,13 @@ def _hyperprior(n_axes: int) -> tuple[Floats, Floats]:
     return np.repeat([0, _DECAY, 0, 0, 0], sizes), np.repeat([1e-6, 1.0, 0.15, 0.1, 1.0], sizes)
 
 
+@functools.cache
+def _steps(n_axes: int) -> tuple[Terms, Floats]:
+    """From a term to itself and to those one and two degrees higher, and how a hint fades."""
+    unit = np.eye(n_axes, dtype=np.int64)
+    return np.vstack([0 * unit[:1], unit, 2 * unit]), np.repeat(_HINT_FADING, [1, n_axes, n_axes])
+
+
 @dataclass(frozen=True)
 class Prior:
     """θ, and the terms that it was last used with. The first term is always the constant.
@@ -122,9 +129,7 @@ class Prior:
         `highest` limits the degree along each axis. Variances below `negligible` are left out.
         """
         n_axes = self.terms.shape[1]
-        unit = np.eye(n_axes, dtype=np.int64)
-        steps = np.vstack([0 * unit[:1], unit, 2 * unit])
-        fading = np.repeat(_HINT_FADING, [1, n_axes, n_axes])
+        steps, fading = _steps(n_axes)
         terms, hints = self.terms, self.hints
         for _ in range(MAX_DEGREE):
             known = len(terms)
