@@ -1,11 +1,13 @@
 """Training events in parts: what the first pass finds in them, and what each fold takes."""
 
+import gc
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow
 from numpy.typing import ArrayLike
 
 from treelevel.eft.provenance import TrainingRecord, as_event_ids
@@ -69,6 +71,10 @@ def cached(parts: Sequence[Part]) -> list[Part]:
         nonlocal room
         if number in kept:
             return kept[number]
+        if room <= 0:
+            # The buffers of earlier parts outlive their use, in reference cycles and Arrow's pool.
+            gc.collect()
+            pyarrow.default_memory_pool().release_unused()
         sample = parts[number]()
         with lock:
             room -= 8 * (sample.features.size + sample.weights.monomials.size)

@@ -23,6 +23,7 @@ _LEAST_BINS = 8
 _CONSTANT_BINS = 48
 _SEARCH_EVENTS = 60_000
 _LEAST_SEARCH_SHARE = 0.25
+_MOST_SEARCH_EVENTS = 2_000_000
 _VALIDATION_SHARE = 0.1
 _VALIDATION_EVENTS = 200_000
 _FORGETTING = 0.1
@@ -225,6 +226,7 @@ class Booster:
         # Among noise, a cut is judged by its significance; without any, by its gain.
         tempering = 0.95 * (1 - float(targets.explained.mean()) ** 15)
         share = np.clip(_SEARCH_EVENTS / encoding.n_events, _LEAST_SEARCH_SHARE, 1)
+        share = min(share, _MOST_SEARCH_EVENTS / encoding.n_events)
         n_bins = max(_LEAST_BINS, _ALL_BINS // (len(edges) + 2))
         if settings.plain:
             n_bins, share, tempering = N_CODES, 1.0, 0.0

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from treelevel.trees.binning import N_CODES, UNIT, Floats
 from treelevel.trees.histogram import DEPTH, LEAF, Integers
-from treelevel.trees.shard import Directions
+from treelevel.trees.shard import MAX_DIRECTIONS, Directions
 from treelevel.trees.shrinkage import Moments
 
-_N_DIRECTIONS = 15
 _DEPTH = 5
 _ITERATIONS = 30
 _RIDGE = 1e-3
@@ -60,9 +59,9 @@ def find_directions(
     whitening = axes * np.sqrt(np.maximum(variances, 0) + _RIDGE)
     points = slopes[:, usable] @ whitening
     sizes = np.square(points).sum(axis=1)
-    if usable.sum() < 2 or np.count_nonzero(sizes) < _N_DIRECTIONS:
+    if usable.sum() < 2 or np.count_nonzero(sizes) < MAX_DIRECTIONS:
         return None
-    lines = rng.choice(points, _N_DIRECTIONS, replace=False, p=sizes / sizes.sum())
+    lines = rng.choice(points, MAX_DIRECTIONS, replace=False, p=sizes / sizes.sum())
     for _ in range(_ITERATIONS):
         overlaps = points @ lines.T
         nearest = np.abs(overlaps).argmax(axis=1)[:, None] == np.arange(len(lines))

@@ -25,8 +25,10 @@ SHARD_SIZE = 2**16
 """Row numbers fit 16 bits, and a float32 sum over so few events keeps five digits."""
 
 MAX_SLOPES = LANES - 1
+MAX_DIRECTIONS = 15
 _ROWS_AT_ONCE = 4096
 _TASKS_PER_THREAD = 8
+_PARTS_AT_ONCE = 4
 
 
 class Layout(NamedTuple):
@@ -83,7 +85,8 @@ class Shard:
         order = np.random.default_rng([layout.seed, *number]).permutation(n)
         self.n_train, self.n_features = n - int(layout.validation_share * n), len(encoding.edges)
         ranges = encoding.ranges if layout.linear else None
-        self.codes, positions = encode(batch.features[order], encoding.edges, ranges)
+        codes, positions = encode(batch.features[order], encoding.edges, ranges)
+        self.codes = np.pad(codes, ((0, 0), (0, MAX_DIRECTIONS * layout.linear)))
         self.residuals = padded_zeros(n, 1 + len(layout.offset))
         for start in range(0, n, _ROWS_AT_ONCE):
             rows, out = (array[start : start + _ROWS_AT_ONCE] for array in (order, self.residuals))
@@ -109,7 +112,7 @@ class Shard:
         self._select(directions.columns)
         positions = self.basis[:, 1 : 1 + len(directions.columns)] / UNIT
         codes, _ = encode(np.einsum("nj,jd->nd", positions, directions.weights), directions.edges)
-        self.codes = np.hstack([self.codes[:, : self.n_features], codes])
+        self.codes[:, self.n_features : self.n_features + codes.shape[1]] = codes
         return ()
 
     def start(self, search: Search, root: Integers) -> tuple[Singles]:
@@ -248,18 +251,31 @@ class LocalShards:
         return [results[index] for index in range(len(items))]
 
     def survey(self, function: Callable[[Any], T]) -> list[T]:
-        return list(self._map(lambda part: function(part()), list(self.parts.values())))
+        parts, results = list(self.parts.values()), []
+        for start in range(0, len(parts), _PARTS_AT_ONCE):
+            results += self._wave(lambda part: function(part()), parts[start:][:_PARTS_AT_ONCE])
+        return results
 
     def load(self, layout: Layout) -> None:
+        # Reading a part takes many times the memory of its shards. So large parts are read one at
+        # a time, and the threads share out their shards instead.
+        large = layout.encoding.n_events > 4 * SHARD_SIZE * len(self.parts)
+        over_parts: Callable[..., Iterable[Any]]
+        over_shards: Callable[..., Iterable[Any]]
+        over_parts, over_shards = (map, self._map) if large else (self._map, map)
+
         def read(number: int) -> list[Shard]:
             batch = layout.select(self.parts[number]())
-            return [
-                Shard(Batch(*(array[rows] for array in batch)), layout, (number, index))
-                for index, rows in enumerate(cut(len(batch.weight)))
-            ]
+            runs = cut(len(batch.weight))
+
+            def make(index: int) -> Shard:
+                rows = Batch(*(array[runs[index]] for array in batch))
+                return Shard(rows, layout, (number, index))
+
+            return list(over_shards(make, range(len(runs))))
 
         self.shards, self._unfinished = [], None
-        self.shards = [shard for group in self._map(read, list(self.parts)) for shard in group]
+        self.shards = [shard for group in over_parts(read, list(self.parts)) for shard in group]
 
     def total(self, method: str, *arguments: Any) -> list[Floats]:
         unfinished, self._unfinished = self._unfinished, None
