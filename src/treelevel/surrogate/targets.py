@@ -43,8 +43,9 @@ class Envelope:
         logs = np.log(np.abs(y[rows]))
         coefficients = np.linalg.lstsq(design[rows], logs, rcond=1e-6)[0]
         fitted = design @ coefficients
+        room = 1 + 0.05 * np.ptp(fitted)
         # Beyond ±700, exp leaves the range of a float.
-        low, high = np.clip([fitted.min() - 1, fitted.max() + 1], -700, 700)
+        low, high = np.clip([fitted.min() - room, fitted.max() + room], -700, 700)
         return cls(warps, centre, width, coefficients, (low, high))
 
     def __call__(self, x: Columns) -> Any:
