@@ -10,6 +10,9 @@ import pytest
 
 from treelevel.cli import main
 
+# Tests run side by side, and OpenMP threads that spin would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 
 def _unavailable(reason):
     (pytest.fail if os.environ.get("TREELEVEL_NO_SKIP") else pytest.skip)(reason)

@@ -50,7 +50,7 @@ def test_surrogate_tutorial(demo, need, need_program):
     need_program("cc")
     output = follow("surrogate.md", demo)
     assert "was met" in output
-    assert re.search(r"1\.4[45]\d* ± \S+ pb", output)
+    assert re.search(r"1\.4[45]\d* \+- \S+ pb", output)
 
 
 def test_eft_tutorial(demo):
