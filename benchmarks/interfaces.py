@@ -1,5 +1,6 @@
 """Every command and Python entry point on 1, 1,000 and a million rows, cold and warm."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -45,14 +46,14 @@ def scratch() -> Iterator[None]:
 
 def time_command(bench: Bench, command: str, cold: bool) -> None:
     """Cold is with an empty cache of compiled kernels."""
-    name = command.split(" -")[0]
+    name = re.split(" -o| --inputs| --lumi", command)[0]
     with tempfile.TemporaryDirectory(dir=".") as empty:
         cache = Path(empty if cold else "kernels").resolve()
         used = run_process([*COMMAND, *command.split()], {"NUMBA_CACHE_DIR": str(cache)})
         if cold:
             shutil.copytree(cache, "kernels", dirs_exist_ok=True)
     figures = f"{used.wall_seconds:.2f} s, {used.cpu_seconds:.2f} CPU s, {used.peak_mb:.0f} MB"
-    bench.value(f"{name or command} ({'cold' if cold else 'warm'})", figures)
+    bench.value(f"{name} ({'cold' if cold else 'warm'})", figures)
 
 
 def time_commands(bench: Bench, commands: list[tuple[str, int]]) -> None:
@@ -108,5 +109,21 @@ def python(bench: Bench) -> None:
             bench.value(f"{name}, {n:,} rows", 1e6 * seconds / repeats / n, "µs a row")
 
 
+def one_point(bench: Bench) -> None:
+    """Against the paper's Table I on 100,000 points, through XGBoost's fastest Python call."""
+    import xgboost
+
+    surrogate, X = tl.load("ggzz"), points(10_000 if bench.quick else 100_000)
+    y = surrogate.predict(X)
+    settings = {"max_depth": 50, "eta": 0.1, "subsample": 0.75, "tree_method": "exact"}
+    peer = xgboost.train({**settings, "nthread": 1}, xgboost.DMatrix(X, y / y.mean()), 200)
+    rows = points(2000)[:, None]
+    ours, theirs = (
+        measure(lambda call=call: [call(row) for row in rows], 3)[0] * 1e6 / len(rows)
+        for call in (surrogate.predict, peer.inplace_predict)
+    )
+    bench.compare("one gg→ZZ point per call", ours, {"XGBoost": theirs}, "µs")
+
+
 def run(bench: Bench) -> None:
-    bench.run_parts(start, surrogate_commands, eft_commands, python)
+    bench.run_parts(start, surrogate_commands, eft_commands, python, one_point)

@@ -62,3 +62,13 @@ def test_info_gives_domain_and_validation(run_cli):
     shown = run_cli("info", "ggzz").out
     assert "sqrt_s ≤ 14000" in shown
     assert "fresh check points" in shown
+
+
+def test_columns_given_by_position_keep_their_names(run_cli, tmp_path):
+    x = np.linspace(0, 1, 40)
+    np.savetxt(tmp_path / "t.txt", np.column_stack([np.exp(x), x]), header="y x")
+    model = tmp_path / "m.tlm"
+    assert (
+        run_cli("amp", "fit", tmp_path / "t.txt", "--inputs", 2, "--target", 1, "-o", model)[0] == 0
+    )
+    assert tl.load(model).predict({"x": [0.5]}) == pytest.approx(np.exp(0.5))

@@ -81,9 +81,9 @@ def fit(
         random_state=seed,
         n_jobs=jobs,
     )
-    names = split_names(inputs), split_names(target), split_names(error)
     table = read_table(file)
-    X, y, sigma = _read(table, *names, relative)
+    names = [table.named(split_names(text)) for text in (inputs, target, error)]
+    X, y, sigma = _read(table, names[0], names[1], names[2], relative)
     with table.locate():
         surrogate.fit(
             dict(zip(names[0], X.T, strict=True)), dict(zip(names[1], y.T, strict=True)), sigma
@@ -197,7 +197,7 @@ def _read(
     if _in_order(table, names):
         names = table.names
     try:
-        places = find_columns(table.names, names)
+        places = find_columns(table.names, table.named(names))
     except InputError as problem:
         numbered = "" if table.has_header else " (the table has no header, so they are numbered)"
         raise InputError(f"{table.path}: {problem}{numbered}{hint}") from problem

@@ -54,6 +54,11 @@ class Table:
             )
         return columns
 
+    def named(self, columns: Sequence[str]) -> list[str]:
+        """`columns`, with the name of each that is given by its position."""
+        positions = {str(i + 1): name for i, name in enumerate(self.names)}
+        return [name if name in self.names else positions.get(name, name) for name in columns]
+
     def numbers(self, names: Sequence[str], *, allow_missing: bool = False) -> NDArray[np.float64]:
         """The named columns as an (n, len(names)) array of finite numbers.
 
@@ -61,9 +66,7 @@ class Table:
         """
         with self.locate():
             matrix = np.empty((len(self), len(names)))
-            positions = {str(i + 1): name for i, name in enumerate(self.names)}
-            wanted = [n if n in self.names else positions.get(n, n) for n in names]
-            for i, position in enumerate(find_columns(self.names, wanted)):
+            for i, position in enumerate(find_columns(self.names, self.named(names))):
                 matrix[:, i] = text.parse_numbers(self.frame.iloc[:, position])
             checked = np.where(np.isnan(matrix), 0.0, matrix) if allow_missing else matrix
             require_finite(checked, "column", names)

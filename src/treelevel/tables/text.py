@@ -35,7 +35,7 @@ class _Layout(NamedTuple):
 
 def check_size(path: Path, n_bytes: int) -> None:
     if n_bytes > MAX_BYTES:
-        raise InputError(f"{path}: unpacks to more than 2 GiB, the limit for a table read whole")
+        raise InputError(f"{path}: takes more than 2 GiB, the limit for a table read whole")
 
 
 def read(path: Path) -> tuple["pd.DataFrame", bool, NDArray[np.int64]]:
@@ -106,7 +106,9 @@ def _lines(path: Path) -> Any:
                 rest = stream.readline(MAX_LINE_BYTES)
                 if len(rest) == MAX_LINE_BYTES:
                     raise InputError(f"{path}: has a line over {MAX_LINE_BYTES >> 10} KiB long")
-                check_size(path, size := size + len(chunk) + len(rest))
+                # Even an empty line takes memory, for its offset and its number.
+                size += len(chunk) + len(rest) + 16 * chunk.count("\n")
+                check_size(path, size)
                 chunks.append((chunk + rest).removesuffix("\n"))
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: is not UTF-8 text; save the table as UTF-8") from error
