@@ -4,6 +4,7 @@ Growing a tree sees only such sums, so it cannot tell where the events are kept.
 """
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -205,12 +206,18 @@ class Shards(Protocol):
 
 def add_up(results: Iterable[Sequence[NDArray[Any]]]) -> list[Floats]:
     """Sum tuples of arrays in float64, in order, holding one tuple at a time."""
-    remaining = (result for result in results if len(result))
-    totals = [np.array(array, float) for array in next(remaining, ())]
-    for result in remaining:
+    totals: list[Floats] = []
+    for result in results:
+        _add(totals, result)
+    return totals
+
+
+def _add(totals: list[Floats], result: Sequence[NDArray[Any]]) -> None:
+    if not totals:
+        totals += [np.array(array, float) for array in result]
+    elif len(result):
         for total, array in zip(totals, result, strict=True):
             total += array
-    return totals
 
 
 def cut(n_events: int, multiple: int = 1) -> list[slice]:
@@ -280,12 +287,27 @@ class LocalShards:
     def total(self, method: str, *arguments: Any) -> list[Floats]:
         unfinished, self._unfinished = self._unfinished, None
 
-        def call(shard: Shard) -> Any:
-            if unfinished:
-                shard.finish(*unfinished)
-            return getattr(shard, method)(*arguments)
+        totals: list[Floats] = []
+        waiting, turn, adding = {}, 0, threading.Lock()
 
-        return add_up(self._map(call, self.shards))
+        def add_waiting() -> None:
+            nonlocal turn
+            while turn in waiting:
+                _add(totals, waiting.pop(turn))
+                turn += 1
+
+        def call(index: int) -> None:
+            if unfinished:
+                self.shards[index].finish(*unfinished)
+            waiting[index] = getattr(self.shards[index], method)(*arguments)
+            # One thread adds, always in the shards' order, while the others go on.
+            if adding.acquire(blocking=False):
+                add_waiting()
+                adding.release()
+
+        for _ in self._map(call, range(len(self.shards))):
+            add_waiting()
+        return totals
 
     def commit(self, stage: Stage, centres: Singles, values: Singles) -> None:
         # Left to the next call, which then finds the residuals in the cache.
