@@ -288,7 +288,8 @@ class LocalShards:
         unfinished, self._unfinished = self._unfinished, None
 
         totals: list[Floats] = []
-        waiting, turn, adding = {}, 0, threading.Lock()
+        waiting: dict[int, Any] = {}
+        turn, adding = 0, threading.Lock()
 
         def add_waiting() -> None:
             nonlocal turn
