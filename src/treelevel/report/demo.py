@@ -55,7 +55,10 @@ def _surrogate(folder: Path) -> Report:
         "ggzz.tlm was trained on the built-in one-loop amplitude, for √ŝ up to 3 TeV and pT above "
         f"1 GeV. {describe_training(surrogate.training_)}"
     )
-    report.text(f"{agreement} OpenLoops is by Buccioni et al., Eur. Phys. J. C 79, 866.")
+    report.text(
+        f"{agreement} OpenLoops is by Buccioni et al., Eur. Phys. J. C 79, 866. At some points its "
+        "own rounding error is larger than the surrogate's error, which widens the pulls below."
+    )
     add_validation(report, surrogate, X, comparison)
     return report
 
