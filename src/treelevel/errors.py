@@ -1,5 +1,8 @@
 """The exceptions and warnings of treelevel."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the file, the place and the cause.
@@ -30,3 +33,12 @@ class MissingExtraError(ImportError):
 
 class TreelevelWarning(UserWarning):
     """Something about a result that its user should know."""
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Put `place` before the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}{error}") from error

@@ -54,7 +54,7 @@ def toml(zh, halves, write):
 
 def test_files_of_one_process_are_averaged(halves, zh_sample, assert_same, write):
     assert_same(tl.read_events(halves), zh_sample, 1e-12)
-    with pytest.warns(tl.TreelevelWarning, match="100 events are in several files"):
+    with pytest.warns(tl.TreelevelWarning, match="read once"):
         copy = write("copy.lhe", halves[0].read_bytes())
         assert tl.read_events([halves[0], copy]).sigma_sm_pb == pytest.approx(SIGMA)
 
@@ -76,11 +76,10 @@ def test_different_processes_are_refused(zh, zh_file, write):
     ]:
         with pytest.raises(tl.InputError, match=f"b.lhe: is a different process.*{message}"):
             tl.read_events([zh_file, write("b.lhe", text)])
-    small, large = ({"x": np.arange(400) + k, "weight": np.full(400, k)} for k in (1, 3))
+    small, large = ({"x": np.arange(400) + k / 4, "weight": np.full(400, k)} for k in (1, 3))
     with pytest.raises(tl.InputError, match="1200 pb, but"):
         tl.read_events([small, large])
-    with pytest.warns(tl.TreelevelWarning):
-        assert tl.read_events([small, large], normalization="total").sigma_sm_pb == 1600
+    assert tl.read_events([small, large], normalization="total").sigma_sm_pb == 1600
 
 
 def test_an_analysis(toml, zh_sample):

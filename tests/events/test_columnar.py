@@ -1,5 +1,7 @@
 """The ZH events in each layout, with its rounding, must give the answer of the LHE file."""
 
+import gc
+import tracemalloc
 from itertools import combinations_with_replacement
 
 import awkward as ak
@@ -10,6 +12,7 @@ import uproot
 
 import treelevel as tl
 from treelevel.events import columnar, stores
+from treelevel.events.analysis import analysis_parts
 from treelevel.events.reading import event_features
 from treelevel.events.root import write_root
 from treelevel.events.writing import write_events
@@ -174,8 +177,8 @@ def frame(zh, zh_sample):
 
 @pytest.mark.parametrize("kind", ["frame", "dict", "awkward", "root", "parquet", "csv"])
 def test_flat_tables(kind, frame, zh_sample, tmp_path, assert_same, monkeypatch):
-    monkeypatch.setattr(stores, "SPAN_ROWS", 130)
-    monkeypatch.setattr(stores, "_LARGEST_ROW_GROUP", 150)
+    monkeypatch.setattr(columnar, "SPAN_ROWS", 130)
+    monkeypatch.setattr(stores, "_OVERSIZE", 1.15)
     monkeypatch.setattr(columnar, "CHUNK_ROWS", 70)
     columns = {name: values.to_numpy() for name, values in frame.items()}
     write_root(tmp_path / "a.root", columns)
@@ -250,3 +253,22 @@ def test_real_nanoaod(reference_data):
     np.testing.assert_allclose(sample.features["met"], stored.MET_pt, rtol=1e-6)
     np.testing.assert_allclose(sample.systematics["mu_r"].up, stored.LHEScaleWeight[:, 7])
     assert sample.sigma_sm_pb == pytest.approx(831)
+
+
+@pytest.mark.parametrize("name", ["events.root", "events.parquet"])
+def test_a_part_frees_its_columns_without_the_garbage_collector(tmp_path, zh_sample, name):
+    tl.write_events(tmp_path / name, zh_sample[np.arange(20_000) % len(zh_sample)])
+    (part,) = analysis_parts([tmp_path / name])
+    size = part().features.to_numpy().nbytes
+    gc.collect()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        part()
+        left, _ = tracemalloc.get_traced_memory()
+        cycles = gc.collect()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    # uproot's description of a file has cycles of its own.
+    assert left < size / 2 if name.endswith(".root") else cycles == 0

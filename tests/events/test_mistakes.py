@@ -1,11 +1,13 @@
 """Input that looks sound but could give a wrong result, checked against a closed form."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import treelevel as tl
-from treelevel.events.analysis import analysis_parts, read_data
+from treelevel.events.analysis import read_data
 
 pytestmark = pytest.mark.filterwarnings("error::treelevel.TreelevelWarning")
 
@@ -60,7 +62,9 @@ def test_points_at_whole_numbers(prefix, half):
 
 def test_default_features_hold_no_weights_labels_or_truth():
     hidden = "w0 w1 wt evt_wt w_ctW cHW_lin label isSignal target mc_pt truthMET genpt nuPt id1 pid"
+    hidden += " Generator_x1 jet1_genPt Jet1PartonFlavour HTXS_Higgs_pt nTrueInt ptTruth alphaS"
     visible = ["x1", "w_pt", "w_cosTheta_1", "cosTheta", "num_jets", "m_w", "mct", "generalized_kt"]
+    visible += ["btagDeepFlavour", "cosHelicity", "nMuon", "genuine_tau"]
     sample = tl.read_events(table(**dict.fromkeys([*hidden.split(), *visible], X)))
     assert list(sample.features) == ["x", *visible]
 
@@ -92,18 +96,34 @@ def test_files_with_different_terms_are_not_averaged():
         tl.read_events([linear, linear.assign(eft_cHW__cHW=X)], normalization="sum")
 
 
-def test_a_file_named_twice_is_read_once(zh_file, zh_sample, tmp_path, assert_same):
-    (tmp_path / "link.lhe").symlink_to(zh_file)
-    files = [zh_file, tmp_path / "link.lhe"]
+def test_a_renamed_copy_is_read_once(zh, zh_file, zh_sample, write, assert_same):
+    files = [zh_file, write("copy.lhe", zh.text), zh_file]
     with pytest.warns(tl.TreelevelWarning, match="given twice"):
-        assert_same(tl.read_events(files), zh_sample)
+        assert_same(
+            tl.read_events(files, normalization="total"),
+            tl.read_events(zh_file, normalization="total"),
+        )
     with pytest.warns(tl.TreelevelWarning, match="given twice"):
         assert len(read_data(files, tl.Analysis([zh_sample]))["all"]) == len(zh_sample)
 
 
-def test_training_notices_a_shared_seed(zh, zh_file, write):
-    with pytest.warns(tl.TreelevelWarning, match="begins with the same events"):
-        analysis_parts([zh_file, write("copy.lhe", zh.text)])
+def test_files_that_share_events_are_refused(zh, zh_file, zh_sample, write):
+    files = [zh_file, write("part.lhe", replace(zh, events=zh.events[:150:-1]).text)]
+    for read in (
+        tl.read_events,
+        tl.BoostedInformationTree(n_trees=1).fit_files,
+        lambda files: read_data(files, tl.Analysis([zh_sample])),
+    ):
+        with pytest.raises(tl.InputError, match=r"part\.lhe: holds events .* in .*zh\.lhe"):
+            read(files)
+
+
+@pytest.mark.parametrize("n_values", [3, 1000, 100_000])
+def test_events_that_coincide_by_chance_are_kept(n_values):
+    draws = np.random.default_rng(0).integers(n_values, size=(3, 6000))
+    tables = [pd.DataFrame({"x": x, "weight": 0.1}) for x in draws]
+    with pytest.warns(tl.TreelevelWarning, match="same id"):
+        assert len(tl.read_events(tables, normalization="sum")) == draws.size
 
 
 def test_events_in_two_samples(zh_file, write):

@@ -1,6 +1,7 @@
 """`treelevel eft train`."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -100,6 +101,7 @@ def _lines(bit: "BoostedInformationTree") -> Iterator[str]:
         f"{record.n_events:,} events, {len(bit.feature_names_)} features, {len(labels)} terms; "
         f"folds: {record.n_folds}; leaves: {' and '.join(sorted(set(bit.leaves_)))}"
     )
+    yield textwrap.fill(f"Features: {', '.join(bit.feature_names_)}", 100, subsequent_indent="  ")
     use = "validation" if "validation" in bit.loss_curves_ else "train"
     width = max(len(label) for label in (*labels[:_MOST_TERMS], "term"))
     yield f"  {'term':<{width}}  trees  variance of the weights explained ({use})"

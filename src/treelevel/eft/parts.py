@@ -1,17 +1,16 @@
 """Training events in parts: what the first pass finds in them, and what each fold takes."""
 
-import gc
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow
 from numpy.typing import ArrayLike
 
-from treelevel.eft.provenance import TrainingRecord, as_event_ids
+from treelevel.eft.provenance import Keys, TrainingRecord, as_event_ids
 from treelevel.errors import InputError
+from treelevel.events.identity import content_keys, fingerprint, require_independent
 from treelevel.events.stamps import definitions_of
 from treelevel.events.weights import PolynomialWeights
 from treelevel.polynomial import Term
@@ -63,7 +62,7 @@ def array_parts(
 
 
 def cached(parts: Sequence[Part]) -> list[Part]:
-    """The same parts, of which the first half gigabyte is read only once."""
+    """The same parts, which are read only once if together they take under half a gigabyte."""
     kept: dict[int, Any] = {}
     lock, room = threading.Lock(), _CACHE_BYTES
 
@@ -71,10 +70,6 @@ def cached(parts: Sequence[Part]) -> list[Part]:
         nonlocal room
         if number in kept:
             return kept[number]
-        if room <= 0:
-            # The buffers of earlier parts outlive their use, in reference cycles and Arrow's pool.
-            gc.collect()
-            pyarrow.default_memory_pool().release_unused()
         sample = parts[number]()
         with lock:
             room -= 8 * (sample.features.size + sample.weights.monomials.size)
@@ -111,11 +106,21 @@ class FoldSelector:
         return Batch(*(array[rows] for array in batch))
 
 
+class _Finding(NamedTuple):
+    """`origin` is the process and the file of a part, and `fingerprint` that of its events."""
+
+    header: Header
+    record: TrainingRecord
+    summaries: list[Summary | None]
+    origin: tuple[str, str] | None
+    fingerprint: Keys
+
+
 @dataclass
 class _Surveyor:
     n_folds: int
 
-    def __call__(self, sample: Any) -> tuple[Header, TrainingRecord, list[Summary | None]] | None:
+    def __call__(self, sample: Any) -> _Finding | None:
         if not len(sample.weights):
             return None
         features, names = as_matrix(sample.features)
@@ -131,7 +136,21 @@ class _Surveyor:
         batches = (FoldSelector(record, fold)(sample) for fold in range(self.n_folds))
         summaries = [Summary.of(batch) if len(batch.weight) else None for batch in batches]
         header = Header(list(names), sample.weights.terms, sample.feature_definitions)
-        return header, record, summaries
+        if not getattr(sample, "origin", None):
+            return _Finding(header, record, summaries, None, np.empty(0, np.uint64))
+        origin = sample.name, ", ".join(sample.origin.files)
+        keys = content_keys(sample.event_ids, features)
+        return _Finding(header, record, summaries, origin, fingerprint(keys))
+
+
+def _require_distinct_files(found: Sequence[_Finding]) -> None:
+    processes: dict[str, dict[str, list[Keys]]] = {}
+    for finding in found:
+        if finding.origin:
+            process, file = finding.origin
+            processes.setdefault(process, {}).setdefault(file, []).append(finding.fingerprint)
+    for files in processes.values():
+        require_independent(list(files), [fingerprint(np.concatenate(k)) for k in files.values()])
 
 
 def survey(shards: Shards, n_folds: int) -> tuple[Header, TrainingRecord, list[list[Summary]]]:
@@ -139,7 +158,8 @@ def survey(shards: Shards, n_folds: int) -> tuple[Header, TrainingRecord, list[l
     found = [result for result in shards.survey(_Surveyor(n_folds)) if result]
     if not found:
         raise InputError("there are no events to train on")
-    headers, records, summaries = zip(*found, strict=True)
+    _require_distinct_files(found)
+    headers, records, summaries, *_ = zip(*found, strict=True)
     for header in headers:
         for name, first, other in zip(Header._fields[:2], headers[0], header, strict=False):
             if first != other:

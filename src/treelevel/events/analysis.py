@@ -11,7 +11,7 @@ from treelevel.errors import InputError
 from treelevel.events.analysis_file import Copy, Description, SampleEntry, describe
 from treelevel.events.definitions import Definitions, both
 from treelevel.events.functions import holds
-from treelevel.events.identity import count_repeated, hash_rows
+from treelevel.events.identity import content_keys, count_repeated
 from treelevel.events.layouts import Problem
 from treelevel.events.options import ReadOptions
 from treelevel.events.pipeline import Plan, distinct_inputs, gather, open_source
@@ -20,10 +20,11 @@ from treelevel.events.process import (
     absent_features,
     common_spelling,
     feature_frame,
-    piece_weights,
+    normalize,
+    require_distinct_events,
 )
 from treelevel.events.reading import StoredDefinitions, require_events, run_plans, warn_of_problems
-from treelevel.events.sample import DEFAULT_CHANNEL, Analysis, Sample, Systematic
+from treelevel.events.sample import DEFAULT_CHANNEL, Analysis, Origin, Sample, Systematic
 from treelevel.events.source import Span, Totals
 from treelevel.events.theory import with_theory_systematics
 from treelevel.events.weights import PolynomialWeights
@@ -93,7 +94,9 @@ def read_data(
     tests = _channel_tests(selections)
     items, repeats = distinct_inputs(files)
     plans = [Plan(open_source(item, tree), definitions, helpers=tests) for item in items]
-    pieces = [piece for part in run_plans(Plan.read, plans, n_jobs, None) for piece in part]
+    by_file = run_plans(Plan.read, plans, n_jobs, None)
+    require_distinct_events(plans, by_file)
+    pieces = [piece for part in by_file for piece in part]
     features, ids = (gather([p.columns for p in pieces], name) for name in ("features", "ids"))
     weights = PolynomialWeights([], np.ones(len(ids)), np.empty((len(ids), 0)), ids)
     data = Sample(feature_frame(features, definitions), weights, "data")
@@ -115,13 +118,17 @@ class Part:
     def __call__(self) -> Sample:
         """The events, with the normalisation and the terms of the whole analysis."""
         pieces = self.plan.read(self.span)
-        weights = [piece_weights(self.plan, piece, self.scale, self.terms) for piece in pieces]
-        features = gather([piece.columns for piece in pieces], "features")
+        normalize(self.plan, pieces, self.scale, self.terms)
+        features, *weights = (
+            gather([piece.columns for piece in pieces], name)
+            for name in ("features", "sm", "monomials", "ids")
+        )
         return Sample(
             feature_frame(features, self.plan.definitions),
-            PolynomialWeights.concatenate(weights),
+            PolynomialWeights(self.terms, *weights),
             name=self.name,
             feature_definitions=self.plan.definitions.to_content(),
+            origin=Origin([self.plan.source.name], sum(piece.totals.events for piece in pieces)),
         )
 
 
@@ -134,8 +141,8 @@ def analysis_parts(
 ) -> list[Part]:
     """The events of `read_analysis(...).combined()`, in parts that are read one at a time.
 
-    One pass over the weights finds the normalisation. A part is an LHE file, 250,000 rows of a
-    ROOT file, or row groups of a Parquet file; a selection can leave it empty.
+    One pass over the weights finds the normalisation. A part is an LHE file, or a range of rows of
+    another file; a selection can leave it empty.
     """
     description = describe(files, options or ReadOptions())
     processes, common, spelling = _open(description, None)
@@ -151,7 +158,7 @@ def analysis_parts(
     for process in processes:
         totals = [sum((piece.totals for piece in next(counted)), Totals()) for _ in process.plans]
         scales, notes = process.scales(totals)
-        warn_of_problems(dict.fromkeys([*notes, *process.notes, *process.shared_seeds()]))
+        warn_of_problems(dict.fromkeys([*notes, *process.notes]))
         for plan, scale in zip(process.plans, scales, strict=True):
             parts += [Part(plan, span, scale, terms, process.name) for span in plan.source.spans()]
     return parts
@@ -226,9 +233,8 @@ def _by_channel(
 
 
 def _counted_twice(samples: Sequence[Sample]) -> list[str]:
-    # Ids alone do not tell: every sample of a table can number its events from 1.
     repeated = count_repeated([s.event_ids for s in samples]) and count_repeated(
-        [s.event_ids + hash_rows(s.features.to_numpy()) for s in samples]
+        [content_keys(s.event_ids, s.features.to_numpy()) for s in samples]
     )
     note = f"{repeated:,} events are in several samples, whose cross sections add up"
     return [Problem(note)] if repeated else []

@@ -1,14 +1,13 @@
 """The TOML file that describes an analysis: its samples, channels and systematics."""
 
 import glob
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from treelevel.errors import InputError
+from treelevel.errors import InputError, within
 from treelevel.events.definitions import both
 from treelevel.events.options import ReadOptions, is_number, is_text_list, is_text_table
 from treelevel.events.pipeline import as_list
@@ -66,7 +65,7 @@ def describe(files: Any, options: ReadOptions) -> Description:
     if len(items) > 1:
         raise InputError(f"{analyses[0]}: an analysis file stands alone; list the samples in it")
     content = read_toml(analyses[0])
-    with _within(f"{analyses[0]}: "):
+    with within(f"{analyses[0]}: "):
         return _parse(content, analyses[0].parent, options)
 
 
@@ -76,7 +75,7 @@ def _parse(content: dict[str, Any], folder: Path, given: ReadOptions) -> Descrip
     options = _merged(stated, given)
     channels, controls = {}, []
     for name, table in _tables(content, "channels").items():
-        with _within(f"[channels.{name}] "):
+        with within(f"[channels.{name}] "):
             _check_keys(table, ["selection", "control"])
             channels[name] = _typed(table, "selection", str, "an expression", "1")
             controls += [name] * _typed(table, "control", bool, "true or false", False)
@@ -88,7 +87,7 @@ def _parse(content: dict[str, Any], folder: Path, given: ReadOptions) -> Descrip
         raise InputError("[systematics] varied files belong under [samples.NAME.systematics]")
     samples = []
     for name, table in _tables(content, "samples").items():
-        with _within(f"[samples.{name}] "):
+        with within(f"[samples.{name}] "):
             entry = _sample(name, table, folder, options)
             if unknown := sorted(set(entry.channels) - set(channels)):
                 raise InputError(f"there is no channel {unknown[0]!r}")
@@ -149,7 +148,7 @@ def _files(table: dict[str, Any], folder: Path) -> list[Path]:
 def _systematics(table: dict[str, Any], folder: Path) -> dict[str, tuple[Side, Side]]:
     found: dict[str, tuple[Side, Side]] = {}
     for name, value in _typed(table, "systematics", dict, "a table", {}).items():
-        with _within(f"systematic {name!r}: "):
+        with within(f"systematic {name!r}: "):
             if isinstance(value, dict):
                 _check_keys(value, ["up", "down"])
                 if len(value) < 2:
@@ -196,11 +195,3 @@ def _check_keys(table: dict[str, Any], known: Sequence[str]) -> None:
             close = get_close_matches(key.lower(), known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
             raise InputError(f"unknown key {key!r}; {hint}")
-
-
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}{error}") from error

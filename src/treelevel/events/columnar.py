@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from treelevel.errors import InputError
-from treelevel.events.branches import Branches
+from treelevel.events.branches import Branches, Columns
 from treelevel.events.conventions import (
     GENERATOR_WEIGHTS,
     WeightColumns,
@@ -29,6 +29,7 @@ from treelevel.events.source import (
 from treelevel.events.stores import Store
 
 CHUNK_ROWS = 50_000
+SPAN_ROWS = 250_000
 # Beyond this ratio of σ_SM to the sum of nominal weights, other units are likelier than a
 # generation point that the user did not mention.
 _OTHER_UNITS = 30
@@ -46,7 +47,7 @@ class ColumnarEvents(Source):
     def read_layout(self, options: ReadOptions) -> Layout:
         count = min(PROBE.stop, self.store.n_rows)
         with self.store.open(0, count) as read:
-            first = Branches(self.store.names, cache(read), slice(0, count))
+            first = Columns(self.store.names, cache(read), slice(0, count))
             self._columns, layout = find_weights(self.store, first, options)
             if layout.points and self._are_factors(layout, self._weights(0, first), options):
                 self._columns = replace(self._columns, relative=True)
@@ -62,7 +63,9 @@ class ColumnarEvents(Source):
         return layout
 
     def spans(self) -> list[Span]:
-        starts = self.store.boundaries()
+        # A span is held whole, so with many weights it has fewer rows: 40 million numbers or so.
+        n_weights = sum(self._columns.table.values())
+        starts = self.store.boundaries(min(SPAN_ROWS, 10_000 * max(4000 // (n_weights or 1), 1)))
         return [Span(*ends) for ends in zip(starts, [*starts[1:], self.store.n_rows], strict=True)]
 
     def chunks(self, span: Span) -> Generator[Chunk, None, None]:
@@ -73,8 +76,9 @@ class ColumnarEvents(Source):
             cached = cache(read)
             for offset in range(0, count, CHUNK_ROWS):
                 rows = slice(offset, min(offset + CHUNK_ROWS, count))
-                branches = Branches(self.store.names, cached, rows, weight_columns)
-                weights = cache(partial(self._weights, span.start + offset, branches))
+                columns = Columns(self.store.names, cached, rows)
+                branches = Branches(columns, weight_columns)
+                weights = cache(partial(self._weights, span.start + offset, columns))
                 ids = partial(branches.event_ids, weights)
                 yield Chunk(span.start + offset, branches.content(), weights, ids)
 
@@ -123,12 +127,13 @@ class ColumnarEvents(Source):
         )
         return as_factors() and not as_they_are()
 
-    def _weights(self, first: int, branches: Branches) -> StoredWeights:
-        columns, ones = self._columns, np.ones(branches.n_events)
-        read = partial(_weight_matrix, branches, first)
-        blocks = [read(name, width) for name, width in columns.table.items()]
-        table = np.hstack(blocks) if blocks else np.empty((len(ones), 0))
-        eft = table if len(columns.eft) == table.shape[1] else table.take(columns.eft, axis=1)
+    def _weights(self, first: int, stored: Columns) -> StoredWeights:
+        columns, ones = self._columns, np.ones(stored.n_events)
+        read = partial(_weight_matrix, stored, first)
+        # Each column stays contiguous: filling rows from hundreds of columns is slow.
+        blocks = [read(name, width).T for name, width in columns.table.items()]
+        table = np.concatenate(blocks).T if blocks else np.empty((len(ones), 0))
+        eft = table if len(columns.eft) == table.shape[1] else table[:, columns.eft]
         is_relative = columns.relative
         if columns.nominal:
             nominal = read(columns.nominal, 1)[:, 0].astype(np.float64)
@@ -140,13 +145,13 @@ class ColumnarEvents(Source):
         for column, names in columns.factors.items():
             variations.update(zip(names, relative(read(column, len(names)), ones), strict=True))
         # NanoAOD's Runs tree sums genWeight, whichever weight is the nominal one here.
-        tally = read("genWeight", 1) if "genWeight" in branches.names else nominal
+        tally = read("genWeight", 1) if "genWeight" in stored.names else nominal
         unit = nominal if is_relative else None
         return StoredWeights(nominal, eft, unit, variations, float(tally.sum(dtype=np.float64)))
 
 
-def _weight_matrix(branches: Branches, first: int, name: str, width: int) -> np.ndarray:
-    values, counts = branches.column(name)
+def _weight_matrix(stored: Columns, first: int, name: str, width: int) -> np.ndarray:
+    values, counts = stored.column(name)
     if counts is not None and (wrong := np.flatnonzero(counts != width)).size:
         raise InputError(
             f"event {first + wrong[0] + 1}: {name} holds {counts[wrong[0]]} weights, "

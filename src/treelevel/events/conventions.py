@@ -11,7 +11,8 @@ import numpy as np
 from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events import cards, points
-from treelevel.events.branches import COEFFICIENT_NAME, Branches
+from treelevel.events.branches import Columns
+from treelevel.events.column_names import COEFFICIENT_NAME
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import WeightTag
 from treelevel.events.morphing import abridged
@@ -52,7 +53,7 @@ class WeightColumns:
 
 
 def find_weights(
-    store: Store, first: Branches, options: ReadOptions
+    store: Store, first: Columns, options: ReadOptions
 ) -> tuple[WeightColumns, Layout]:
     """Recognise the convention from the columns' names and the `first` events."""
     found = WeightColumns(_nominal(store, first, options), factors=_nanoaod_factors(store, first))
@@ -109,7 +110,7 @@ def _bare(column: str) -> str:
     return re.sub(r"(?i)^(weights?|wgt|w)_(?=.)", "", column.strip())
 
 
-def _nominal(store: Store, first: Branches, options: ReadOptions) -> str | None:
+def _nominal(store: Store, first: Columns, options: ReadOptions) -> str | None:
     if options.weight_column is not None:
         if options.weight_column not in first.names:
             raise InputError(f"there is no column {options.weight_column!r} of weights")
@@ -127,7 +128,7 @@ def _nominal(store: Store, first: Branches, options: ReadOptions) -> str | None:
     return next((name for name in candidates if first.width(name) <= 1), None)
 
 
-def _nanoaod_factors(store: Store, first: Branches) -> dict[str, Sequence[str]]:
+def _nanoaod_factors(store: Store, first: Columns) -> dict[str, Sequence[str]]:
     factors: dict[str, Sequence[str]] = {}
     if width := first.width("LHEScaleWeight"):
         described = re.split(r"\[\d+\] is", store.description("LHEScaleWeight"))[1:]
@@ -194,7 +195,7 @@ def _is_misnamed(name: str, coefficients: Sequence[str]) -> bool:
 
 
 def _coefficient_names(
-    array: str, first: Branches, given: points.Cards, options: ReadOptions
+    array: str, first: Columns, given: points.Cards, options: ReadOptions
 ) -> list[str]:
     if options.stored_coefficients:
         return list(options.stored_coefficients)

@@ -1,15 +1,14 @@
 """How features and a selection are computed from events. Models store this, as JSON."""
 
 import keyword
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from treelevel.errors import InputError
+from treelevel.errors import InputError, within
 from treelevel.events import detector, expressions
 from treelevel.events.default_features import default_features
 from treelevel.events.functions import Value, holds
@@ -123,7 +122,7 @@ class Scope:
         precomputed = definitions.from_collections and not self._collections
         self._shorthands = {} if precomputed else definitions.shorthands
         for name, text in [] if precomputed else self._ordered_objects(definitions):
-            with _about(f"object {name}", text):
+            with within(f"object {name} = {text[:200]!r}: "):
                 self._objects[name] = expressions.evaluate(text, self._lookup)
             self._evaluated.clear()  # shorthands may depend on what was just redefined
         for name, text in definitions.features.items():
@@ -133,7 +132,7 @@ class Scope:
 
     def number(self, text: str, what: str) -> np.ndarray:
         """An expression that gives one number per event."""
-        with _about(what, text):
+        with within(f"{what} = {text[:200]!r}: "):
             value = expressions.evaluate(text, self._lookup)
             if isinstance(value, Objects):
                 raise InputError("it gives four-vectors; take an attribute such as .pt")
@@ -192,14 +191,6 @@ class Scope:
             f"did you mean {' or '.join(close)}?" if close else f"there are {', '.join(known[:30])}"
         )
         raise InputError(f"unknown column or name {name!r}; {hint}")
-
-
-@contextmanager
-def _about(what: str, text: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{what} = {text[:200]!r}: {error}") from error
 
 
 def _column(name: str) -> str:

@@ -1,8 +1,13 @@
 """Identify events by their content, so that renamed, merged or reordered files are recognised."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+
+from treelevel.errors import InputError
+
+_FINGERPRINT_SIZE = 4096
 
 
 def mix(state: np.ndarray) -> np.ndarray:
@@ -26,6 +31,13 @@ def hash_rows(values: np.ndarray) -> np.ndarray:
     return state
 
 
+def hash_groups(row_hashes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """One hash for each run of `counts` rows, whatever the order of the rows within it."""
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(row_hashes, dtype=np.uint64)])
+    ends = np.cumsum(counts)
+    return mix(running[ends] - running[ends - counts])
+
+
 def count_repeated(groups: Sequence[np.ndarray]) -> int:
     """How many of each group's distinct hashes occur in an earlier group too."""
     if len(groups) < 2:
@@ -34,8 +46,29 @@ def count_repeated(groups: Sequence[np.ndarray]) -> int:
     return sum(map(len, distinct)) - len(np.unique(np.concatenate(distinct)))
 
 
-def hash_groups(row_hashes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """One hash for each run of `counts` rows, whatever the order of the rows within it."""
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(row_hashes, dtype=np.uint64)])
-    ends = np.cumsum(counts)
-    return mix(running[ends] - running[ends - counts])
+def content_keys(ids: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Hashes that only the same events share. Ids alone may count from 1 in every table."""
+    return ids + hash_rows(features)
+
+
+def fingerprint(keys: np.ndarray) -> np.ndarray:
+    """The smallest keys: a random share of the events, which is alike wherever they are stored."""
+    return np.sort(keys)[:_FINGERPRINT_SIZE].copy()
+
+
+def require_independent(names: Sequence[str], fingerprints: Sequence[np.ndarray]) -> None:
+    """Refuse files that hold the same events, as copies, merged files or runs with one seed do."""
+    distinct = [np.unique(keys) for keys in fingerprints]
+    keys = np.concatenate(distinct)
+    owners = np.repeat(np.arange(len(names)), list(map(len, distinct)))
+    order = np.argsort(keys, kind="stable")
+    matches = np.flatnonzero(np.diff(keys[order]) == 0)
+    shared = Counter(zip(owners[order[matches]], owners[order[matches + 1]], strict=True))
+    for (first, second), count in shared.items():
+        # Events with few or discrete features coincide by chance, as often within a file.
+        chance = sum(len(fingerprints[i]) - len(distinct[i]) for i in (first, second))
+        if count > 10 + 3 * chance:
+            raise InputError(
+                f"{names[second]}: holds events that are also in {names[first]}, and would count "
+                "twice; leave one file out, or generate each with its own seed"
+            )

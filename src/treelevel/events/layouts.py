@@ -90,7 +90,7 @@ class Solver:
             return nominal, np.empty((len(nominal), 0)), 0.0
         values = eft if self.recentring is None else eft @ self.recentring
         if list(self.columns) != list(range(values.shape[1])):
-            values = values.take(self.columns, axis=1)
+            values = values[:, self.columns]
         return values[:, 0].astype(np.float64), values[:, 1:], 0.0
 
 

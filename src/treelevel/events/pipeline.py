@@ -1,5 +1,6 @@
 """One file's way from stored events to features and polynomial weights. Workers run this."""
 
+import filecmp
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -36,15 +37,27 @@ def as_list(files: Any) -> list[Any]:
 
 
 def distinct_inputs(files: Any) -> tuple[list[Any], list[str]]:
-    """The inputs with each file once, as overlapping patterns need, and a note on any repeats."""
-    kept: dict[Any, Any] = {}
+    """The inputs with each file once, under whatever name, and a note on any repeats."""
+    kept: list[Any] = []
     notes: list[str] = []
-    for position, item in enumerate(as_list(files)):
-        key = os.path.realpath(item) if isinstance(item, str | os.PathLike) else position
-        if key in kept:
-            notes.append(Problem(f"{kept[key]} is given twice, and read once"))
-        kept.setdefault(key, item)
-    return list(kept.values()), notes
+    by_glance: dict[tuple[int, int], list[Any]] = {}
+    for item in as_list(files):
+        if isinstance(item, str | os.PathLike):
+            alike = by_glance.setdefault(_glance(existing_file(item)), [])
+            if first := next((f for f in alike if filecmp.cmp(f, item, shallow=False)), None):
+                notes.append(Problem(f"{item} repeats {first}: it is given twice, and read once"))
+                continue
+            alike.append(item)
+        kept.append(item)
+    return kept, notes
+
+
+def _glance(path: Path) -> tuple[int, int]:
+    """A file's size and a hash of its middle, by which few files have to be compared whole."""
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        stream.seek(size // 2)
+        return size, hash(stream.read(2**16))
 
 
 def open_source(events: Any, tree: str | None = None) -> Source:
@@ -133,11 +146,6 @@ class Plan:
             return Piece({}, totals=self._weights(chunk, chunk.weights()).totals)
 
         return self._each(totals, span, advance)
-
-    def first_features(self) -> bytes:
-        """The features of the first selected events, by which a copy of the file is recognised."""
-        with probe(self.source) as chunk:
-            return self._piece(chunk).columns["features"][:20].tobytes()
 
     def _each(
         self, work: Callable[[Chunk], Piece], span: Span, advance: Callable[[int], Any]

@@ -15,7 +15,7 @@ from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events import detector
 from treelevel.events.definitions import Definitions, Scope
-from treelevel.events.identity import count_repeated
+from treelevel.events.identity import content_keys, count_repeated, fingerprint, require_independent
 from treelevel.events.layouts import Problem, Solver, make_solver
 from treelevel.events.morphing import abridged, describe_terms
 from treelevel.events.options import ReadOptions
@@ -103,16 +103,6 @@ class ProcessFiles:
                 )
             self.plans.append(replace(plan, solver=solver))
 
-    def shared_seeds(self) -> list[str]:
-        """A problem for each file that begins like an earlier one, found without reading on."""
-        seen: dict[bytes, Plan] = {}
-        return [
-            Problem(f"{plan.source.name} begins with the same events as {first.source.name}")
-            for plan in (self.plans if len(self.plans) > 1 else [])
-            if (start := plan.first_features())
-            and (first := seen.setdefault(start, plan)) is not plan
-        ]
-
     def scales(self, totals: Sequence[Totals]) -> tuple[list[float], list[str]]:
         """The factor that takes each file's weights to pb, and notes on how it was found."""
         convention, found = self.options.normalization, []
@@ -147,11 +137,10 @@ class ProcessFiles:
         """The sample from each file's pieces, which are used up, and the helper expressions."""
         totals = [sum((piece.totals for piece in pieces), Totals()) for pieces in by_file]
         scales, notes = self.scales(totals)
+        require_distinct_events(self.plans, by_file)
         ids_by_file = [np.concatenate([p.columns["ids"] for p in pieces]) for pieces in by_file]
         for plan, scale, pieces in zip(self.plans, scales, by_file, strict=True):
-            for piece in pieces:
-                weights = piece_weights(plan, piece, scale, self.terms)
-                piece.columns |= {"sm": weights.sm, "monomials": weights.monomials}
+            normalize(plan, pieces, scale, self.terms)
         pieces = [piece for pieces in by_file for piece in pieces]
         columns, variations, helpers = (
             _gather_shared([getattr(piece, group) for piece in pieces])
@@ -233,14 +222,25 @@ def common_spelling(
     return spelling
 
 
-def piece_weights(
-    plan: Plan, piece: Piece, scale: float, terms: Sequence[polynomial.Term]
-) -> PolynomialWeights:
-    """A piece's weights in pb, with the given terms."""
-    columns = piece.columns
+def normalize(
+    plan: Plan, pieces: Sequence[Piece], scale: float, terms: Sequence[polynomial.Term]
+) -> None:
+    """Bring the weights of one file's pieces to pb, and to the given terms."""
     own = plan.solver.terms if plan.solver else []
-    weights = PolynomialWeights(own, columns["sm"], columns["monomials"], columns["ids"])
-    return weights.scaled(scale).with_terms(terms)
+    for columns in (piece.columns for piece in pieces):
+        stored = PolynomialWeights(own, columns["sm"], columns["monomials"])
+        weights = stored.scaled(scale).with_terms(terms)
+        columns |= {"sm": weights.sm, "monomials": weights.monomials}
+
+
+def require_distinct_events(plans: Sequence[Plan], by_file: Sequence[list[Piece]]) -> None:
+    """Refuse files of which two hold the same events."""
+    if len(plans) > 1:
+        keys = (
+            np.concatenate([content_keys(p.columns["ids"], p.columns["features"]) for p in pieces])
+            for pieces in by_file
+        )
+        require_independent([plan.source.name for plan in plans], list(map(fingerprint, keys)))
 
 
 def feature_frame(values: np.ndarray, definitions: Definitions) -> pd.DataFrame:
@@ -276,5 +276,5 @@ def _problems(pieces: Sequence[Piece], ids_by_file: Sequence[np.ndarray]) -> lis
     if infinite := sum(piece.n_infinite for piece in pieces):
         problems.append(f"{infinite:,} values of features are infinite, and taken as missing")
     if repeated := count_repeated(ids_by_file):
-        problems.append(f"{repeated:,} events are in several files; do those share a seed?")
+        problems.append(f"{repeated:,} events have the same id in several files")
     return [Problem(problem) for problem in problems]

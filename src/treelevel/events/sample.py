@@ -47,11 +47,11 @@ class Origin:
 
     files: list[str]
     n_read: int
-    points: list[Mapping[str, float]]
-    generation_point: Mapping[str, float] | None
-    residual: float | None
-    tolerance: float | None
-    pdf_errors: str
+    points: list[Mapping[str, float]] = field(default_factory=list)
+    generation_point: Mapping[str, float] | None = None
+    residual: float | None = None
+    tolerance: float | None = None
+    pdf_errors: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,8 +16,8 @@ from pyarrow import compute, parquet
 from treelevel.errors import InputError
 from treelevel.tables import read_table
 
-SPAN_ROWS = 250_000
-_LARGEST_ROW_GROUP = 2**20
+# Parquet is decoded from the start of a row group, so only one this many times too long is cut.
+_OVERSIZE = 4.2
 
 
 class Column(NamedTuple):
@@ -42,9 +42,9 @@ class Store(ABC):
     def open(self, start: int, stop: int) -> AbstractContextManager[Reader]:
         """A reader for these rows."""
 
-    def boundaries(self) -> list[int]:
-        """The rows at which reading can start cheaply."""
-        return list(range(0, self.n_rows, SPAN_ROWS))
+    def boundaries(self, size: int) -> list[int]:
+        """Rows at which reading can start cheaply, about `size` apart."""
+        return list(range(0, self.n_rows, size))
 
     def description(self, name: str) -> str:
         """What the file says about a column."""
@@ -124,11 +124,11 @@ class ParquetStore(Store):
         self._edges = np.cumsum([0, *rows])
         self.names, self.n_rows = list(self._paths), int(self._edges[-1])
 
-    def boundaries(self) -> list[int]:
+    def boundaries(self, size: int) -> list[int]:
         starts = [0]
         for start, stop in zip(self._edges[:-1], self._edges[1:], strict=True):
-            if stop - starts[-1] > SPAN_ROWS:
-                starts += range(start, stop, _LARGEST_ROW_GROUP)
+            if stop - starts[-1] > size:
+                starts += range(start, stop, int(_OVERSIZE * size))
         return sorted({int(start) for start in starts})
 
     @contextmanager
@@ -193,7 +193,9 @@ def _leaves(fields: Any, path: tuple[str, ...] = ()) -> dict[str, tuple[str, ...
 
 
 def _extract(column: pa.ChunkedArray, path: Any) -> Column:
-    array, counts, path = column.combine_chunks(), None, list(path)
+    # Arrow's own pool would keep the memory of a part after it is freed.
+    array = column.combine_chunks(pa.system_memory_pool())
+    counts, path = None, list(path)
     while True:
         array = getattr(array, "storage", array)
         if _is_list(array.type) and counts is None:

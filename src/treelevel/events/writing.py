@@ -3,7 +3,7 @@
 import numpy as np
 
 from treelevel.errors import InputError
-from treelevel.events.branches import HASH_COLUMNS
+from treelevel.events.column_names import HASH_COLUMNS
 from treelevel.events.conventions import TERM_PREFIX, VARIATION_PREFIX, weight_id
 from treelevel.events.sample import Sample
 from treelevel.files import PathLike

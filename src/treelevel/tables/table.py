@@ -133,6 +133,7 @@ def _read_numpy(path: Path) -> Table:
             arrays = dict(archive)
     else:
         array = np.load(path, mmap_mode="r")
+        text.check_size(path, array.nbytes)
         if not array.dtype.names:
             frame = pd.DataFrame(np.array(array)).rename(columns=lambda i: str(i + 1))
             return Table(path, frame, has_header=False)
@@ -161,7 +162,8 @@ def write_table(path: PathLike, columns: "Mapping[str, Any] | pd.DataFrame") -> 
         if kind in _SEPARATORS:
             text.write(temporary, frame, _SEPARATORS[kind])
         elif kind in _PARQUET:
-            frame.to_parquet(temporary, index=False)
+            # Readers hold a whole row group, and numbers that never repeat need no dictionary.
+            frame.to_parquet(temporary, index=False, row_group_size=50_000, use_dictionary=False)
         else:
             arrays: dict[str, Any] = {
                 name: np.asarray(column, str if column.dtype.kind == "O" else None)
