@@ -26,7 +26,7 @@ from treelevel.polynomial import as_term, label
 _REFERENCE_PB = 1.4504
 _EDGES = [0, 190, 250, 346, 500, 1000, 3000]
 _BINS_PB = [0.10411, 0.73829, 0.41926, 0.14309, 0.043788, 0.0018487]
-_SETTINGS = {"cuts": Cuts(sqrt_s_max=3000.0), "n_jobs": 1}
+_SETTINGS = {"cuts": Cuts(sqrt_s_max=3000.0), "n_jobs": 1, "random_state": 0}
 
 
 def _events(generator: EventGenerator, n_events: int) -> tuple[object, pd.DataFrame]:
@@ -57,7 +57,7 @@ def reference(bench: Bench) -> None:
     bench.value("unweighting efficiency", run.efficiency)
     bench.value("events above the assumed maximum", run.n_overweight)
     for limits, expected in zip(pairwise(_EDGES), _BINS_PB, strict=True):
-        sigma = EventGenerator("ggzz", cuts=Cuts(*limits), n_jobs=1).cross_section()
+        sigma = EventGenerator("ggzz", **{**_SETTINGS, "cuts": Cuts(*limits)}).cross_section()
         bench.value(f"integral over {limits} GeV, reference {expected}", sigma)
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples/pythia_user_process.py"))
     sigma, error = example["cross_section"](5000 if bench.quick else 200_000)
@@ -144,9 +144,10 @@ def threads(bench: Bench) -> None:
 def off_shell(bench: Bench) -> None:
     amplitude = tl.amplitudes.ggzz(offshell=True)
     model = tl.Surrogate.from_amplitude(amplitude, max_calls=20_000 if bench.quick else 100_000)
-    peak = EventGenerator(model, cuts=Cuts(124.0, 126.0), precision=1e-3, n_jobs=1).cross_section()
+    seeded = partial(EventGenerator, model, random_state=0, n_jobs=1)
+    peak = seeded(cuts=Cuts(124.0, 126.0), precision=1e-3).cross_section()
     bench.value(f"Higgs peak, closed form {_higgs_peak_pb():.4f}", peak)
-    generator = EventGenerator(model, precision=2e-3, n_jobs=1)
+    generator = seeded(precision=2e-3)
     bench.value("set-up of the grid, CPU s", measure(generator.cross_section)[0])
     with tempfile.NamedTemporaryFile(suffix=".lhe") as file:
         seconds, run = measure(lambda: generator.write(file.name, 200_000))

@@ -8,7 +8,7 @@ cd "$1"
 # The three terms of |M|² in dkappa_t = κ_t − 1, each to 1e-6 of the total.
 treelevel amp train ggzz --set terms=true --tolerance 1e-6 -o kappa_t.tlm
 
-treelevel generate kappa_t.tlm --events 500000 --scale sqrt_s/2 --rapidity-max 2.5 -o zz.lhe.gz
+treelevel generate kappa_t.tlm --events 500000 --seed 0 --scale sqrt_s/2 --rapidity-max 2.5 -o zz.lhe.gz
 treelevel eft inspect zz.lhe.gz
 treelevel eft train zz.lhe.gz -o ratio.tlm
 

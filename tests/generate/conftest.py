@@ -8,9 +8,11 @@ from treelevel.amplitudes import FunctionAmplitude, PhaseSpace, Process
 
 
 @pytest.fixture
-def hadronic(need):
-    for module in ("vegas", "isal", "pythia8mc"):
+def hadronic(need, monkeypatch):
+    """The extra, and the seed 0 wherever a test gives none."""
+    for module in ("vegas", "pythia8mc"):
         need(module)
+    monkeypatch.setattr("treelevel.generate.generator.randbits", lambda _: 0)
 
 
 @pytest.fixture
@@ -63,4 +65,6 @@ def ggzz_generator(need):
     need("vegas")
     from treelevel.generate import Cuts, EventGenerator
 
-    return EventGenerator(tl.load("ggzz"), alpha_s=0.118, cuts=Cuts(sqrt_s_max=3000.0))
+    return EventGenerator(
+        tl.load("ggzz"), alpha_s=0.118, random_state=0, cuts=Cuts(sqrt_s_max=3000.0)
+    )

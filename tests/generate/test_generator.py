@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -60,6 +61,18 @@ def test_the_same_seed_gives_the_same_file_for_any_number_of_workers(tmp_path):
     assert content("b.lhe.gz", random_state=3, n_jobs=3) == first
     assert content("c.lhe", random_state=3, n_jobs=2) == gzip.decompress(first)
     assert content("d.lhe", random_state=4)[-500:] != gzip.decompress(first)[-500:]
+
+
+def test_jobs_without_a_seed_differ_and_can_be_repeated(run_cli, tmp_path, monkeypatch):
+    monkeypatch.undo()
+
+    def content(*seed):
+        run_cli("generate", "ggzz", "-n", 5, *seed, "-o", tmp_path / "a.lhe")
+        return (tmp_path / "a.lhe").read_text()
+
+    first = content()
+    assert content()[-500:] != first[-500:]
+    assert content("--seed", re.search(r"seed: +(\d+)", first)[1]) == first
 
 
 def test_a_dynamic_scale_sets_each_events_scale_and_coupling(read_lhe, tmp_path):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from treelevel.cli.assignments import parse_settings
-from treelevel.cli.options import Cluster, Jobs, ModelFile, Seed, check_output, split_names
+from treelevel.cli.options import Cluster, Jobs, ModelFile, check_output, split_names
 from treelevel.errors import InputError
 
 
@@ -97,7 +97,14 @@ def generate(
             metavar="NAME", help="The output to use as |M|², such as one interference term."
         ),
     ] = None,
-    seed: Seed = 0,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="The same seed gives the same file. "
+            "Default: a new one, which is printed and written in the header.",
+        ),
+    ] = None,
     jobs: Jobs = None,
     cluster: Cluster = None,
 ) -> None:

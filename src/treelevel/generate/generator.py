@@ -8,15 +8,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
+from secrets import randbits
 from typing import IO, Any
 
 import numpy as np
+from isal import igzip
 
 from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.catalogue import M_Z
 from treelevel.amplitudes.process import Process
 from treelevel.errors import InputError
-from treelevel.extras import require
 from treelevel.files import PathLike, atomic_path
 from treelevel.generate import lhe
 from treelevel.generate.cuts import Cuts, Region
@@ -63,6 +64,7 @@ class EventGenerator:
         quantity: the name of the output to use, where there is a choice.
         precision: the relative Monte Carlo error to which the model is integrated, at least.
         random_state: the same seed gives the same file, whatever `n_jobs` and `executor` are.
+            By default a new one is drawn, so that jobs differ; `settings` records it.
         executor: where an exact amplitude runs: an executor, or a Dask client or address.
 
     Attributes:
@@ -86,13 +88,15 @@ class EventGenerator:
         process: Process | PathLike | None = None,
         quantity: str | None = None,
         precision: float = 5e-4,
-        random_state: int | None = 0,
+        random_state: int | None = None,
         n_jobs: int | None = None,
         executor: Any = None,
     ) -> None:
         for name, value in {"energy": energy, "alpha_s": alpha_s, "precision": precision}.items():
             if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
                 raise InputError(f"{name} must be a positive number, got {value!r}")
+        if not (random_state is None or (isinstance(random_state, Integral) and random_state >= 0)):
+            raise InputError(f"the seed must be an integer, at least 0; got {random_state!r}")
         source = load(model) if isinstance(model, str | os.PathLike) else model
         element, cuts = MatrixElement.of(source, process, quantity), cuts or Cuts()
         region = Region.of(cuts, element, energy)
@@ -112,7 +116,7 @@ class EventGenerator:
             alpha_s,
         )
         self._format = lhe.EventFormatter(self._integrand, self._reweighting.ids)
-        self._entropy = np.random.SeedSequence(random_state).entropy
+        self._entropy = randbits(63) if random_state is None else random_state
         self._precision, self._n_jobs, self._executor = precision, resolve_jobs(n_jobs), executor
         self._envelope: Envelope | None = None
         self.settings = self._describe(cuts, quantity)
@@ -186,8 +190,7 @@ class EventGenerator:
         width = dimension + len(self._reweighting.theta)
 
         def pack(text: Any) -> Any:
-            gzip = require("isal.igzip", extra="hadronic")
-            return gzip.compress(text, compresslevel=1, mtime=0) if gzipped else text
+            return igzip.compress(text, compresslevel=1, mtime=0) if gzipped else text
 
         def events(task: tuple[int, bytes]) -> Any:
             rows = np.frombuffer(task[1]).reshape(-1, width)
