@@ -5,8 +5,8 @@ import math
 import os
 import secrets
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,16 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write files that belong together. None is replaced until all have found room."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            stack.enter_context(atomic_path(path)).write_bytes(content)
+
+
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
-    with atomic_path(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    write_files({Path(path): text.encode()})
 
 
 def to_json(content: Any) -> str:

@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 MAX_BYTES = 2**31
 MAX_JSON_BYTES = 2**26
 
+_LIMIT = f"the limit of {MAX_BYTES >> 30} GiB, of which {MAX_JSON_BYTES >> 20} MiB JSON"
 _MAGIC = b"\x89TLM\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sI32s")  # magic, format version, SHA-256 of all that follows
 _SIZES = struct.Struct("<QQ")  # bytes of the JSON and of the arrays, before compression
@@ -42,7 +43,7 @@ def save(path: PathLike, kind: str, content: dict[str, Any]) -> None:
 
     text = json.dumps({"kind": kind, "content": content}, default=encode).encode()
     if len(text) > MAX_JSON_BYTES or len(text) + len(arrays) > MAX_BYTES:
-        raise InputError(f"{path}: the model is over the limit of {MAX_BYTES >> 30} GiB")
+        raise InputError(f"{path}: the model is over {_LIMIT}")
     body = _SIZES.pack(len(text), len(arrays)) + zlib.compress(text + arrays)
     with atomic_path(path) as temporary:
         temporary.write_bytes(
@@ -56,7 +57,7 @@ def load(path: PathLike) -> tuple[str, dict[str, Any]]:
     try:
         text_size, array_size = _SIZES.unpack_from(body)
         if text_size > MAX_JSON_BYTES or not 0 < text_size + array_size <= MAX_BYTES:
-            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
+            raise ValueError(f"it unpacks to more than {_LIMIT}")
         payload = zlib.decompressobj().decompress(body[_SIZES.size :], text_size + array_size)
         cursor = text_size
 
@@ -93,7 +94,7 @@ def _verified_body(path: PathLike) -> bytes:
         if not prefix.startswith(_MAGIC):
             raise ModelFileError(f"{path}: not a treelevel model file, or its start is damaged")
         if file.stat().st_size > MAX_BYTES:
-            raise ModelFileError(f"{path}: is over the limit of {MAX_BYTES >> 30} GiB")
+            raise ModelFileError(f"{path}: is over {_LIMIT}")
         _, version, checksum = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))
         if version > FORMAT_VERSION:
             raise ModelFileError(

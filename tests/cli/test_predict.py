@@ -1,5 +1,7 @@
 """`treelevel predict` and `treelevel info`."""
 
+import subprocess
+import sys
 from importlib import resources
 
 import numpy as np
@@ -9,6 +11,25 @@ import uproot
 import treelevel as tl
 
 EVENTS = resources.files("treelevel") / "data" / "zh_smeft.lhe.gz"
+
+
+def test_numba_imports_none_of_its_extensions(tmp_path):
+    """Numba has no public switch for this, and could rename its private one."""
+    (tmp_path / "in.csv").write_text("sqrt_s,cos_theta\n400,0.5\n")
+    command = [
+        sys.executable,
+        "-v",
+        "-m",
+        "treelevel",
+        "predict",
+        "ggzz",
+        "in.csv",
+        "-o",
+        "out.csv",
+    ]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert "import 'numba'" in log
+    assert "import 'awkward" not in log
 
 
 def test_columns_are_picked_by_name(run_cli, tmp_path):

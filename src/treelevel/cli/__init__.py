@@ -1,6 +1,7 @@
 """The `treelevel` command. Its modules import numerics only when they run."""
 
 import importlib
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -67,6 +68,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends in one message and status 2."""
+    # Batch systems end a job with SIGTERM. As after Ctrl-C, save progress and leave no part file.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: print(f"warning: {text}", file=sys.stderr)
@@ -77,6 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
         _fail("out of memory; use fewer events or points, or ask for more memory")
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _fail(message: str) -> None:

@@ -87,7 +87,7 @@ def _ratios(
     estimator: Any, file: Path, inputs: str | None, point: dict[str, Any], tree: str | None
 ) -> tuple[Any, Any]:
     from treelevel.events.reading import event_features, is_event_file
-    from treelevel.polynomial import label
+    from treelevel.polynomial import label, monomials_at
     from treelevel.tables import read_table
 
     names, definitions, selected = estimator.feature_names_, estimator.feature_definitions_, {}
@@ -99,7 +99,8 @@ def _ratios(
     else:
         table = read_table(file)
         X = table.numbers(table.input_columns(names, split_names(inputs or "")), allow_missing=True)
-    columns = dict(zip(map(label, estimator.terms_), estimator.predict(X).T, strict=True))
+    monomials, terms = monomials_at(estimator.terms_, point), estimator.predict(X)
+    columns = dict(zip(map(label, estimator.terms_), terms.T, strict=True))
     if point:
-        columns["ratio"] = estimator.ratio(X, point)
+        columns["ratio"] = 1 + terms @ monomials
     return dict(zip(names, X.T, strict=True)), {**columns, **selected}

@@ -18,7 +18,7 @@ from treelevel.errors import InputError, TreelevelWarning
 from treelevel.export import c_text
 from treelevel.export.channels import Provider, Source
 from treelevel.export.forest_tables import ForestTables
-from treelevel.files import PathLike, write_text
+from treelevel.files import PathLike, write_files
 from treelevel.model import Model
 
 # Fortran allows 63 characters, of which the longest suffix takes 14.
@@ -167,8 +167,7 @@ def _write(directory: Path, texts: Mapping[str, str], stale: Sequence[str]) -> l
     for path in paths:
         if path.exists() and not is_ours(path):
             raise InputError(f"{path}: exists and is not from an export; choose another folder")
-    for path in paths:
-        write_text(path, texts[path.name])
+    write_files({path: texts[path.name].encode() for path in paths})
     for path in (directory / file for file in stale if file not in texts):
         if path.exists() and is_ours(path):
             path.unlink()

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 import treelevel
-from treelevel.files import PathLike, atomic_path, write_text
+from treelevel.files import PathLike, write_files
 
 # Petroff's colours (arXiv:2107.02270), which stay apart for colour-blind readers.
 COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e76300", "#b9ac70")
@@ -106,10 +106,8 @@ class Report:
 
     def write(self, folder: PathLike) -> Path:
         """Write report.html and plots/*.pdf, and return the page's path."""
-        for block in self._blocks:
-            if block["kind"] == "figure":
-                with atomic_path(Path(folder, "plots", f"{block['name']}.pdf")) as temporary:
-                    temporary.write_bytes(block["pdf"])
+        figures = [block for block in self._blocks if block["kind"] == "figure"]
+        plots = {Path(folder, "plots", f"{block['name']}.pdf"): block["pdf"] for block in figures}
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("treelevel.report", "."), autoescape=True, trim_blocks=True
         )
@@ -117,5 +115,5 @@ class Report:
             title=self.title, blocks=self._blocks, version=treelevel.__version__
         )
         page = Path(folder, "report.html")
-        write_text(page, html)
+        write_files({**plots, page: html.encode()})
         return page
