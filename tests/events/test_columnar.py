@@ -272,3 +272,15 @@ def test_a_part_frees_its_columns_without_the_garbage_collector(tmp_path, zh_sam
         gc.enable()
     # uproot's description of a file has cycles of its own.
     assert left < size / 2 if name.endswith(".root") else cycles == 0
+
+
+@pytest.mark.parametrize("name", ["events.root", "events.parquet", "events.lhe"])
+def test_a_part_can_be_read_from_another_working_folder(tmp_path, zh, zh_sample, name, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if name.endswith(".lhe"):
+        (tmp_path / name).write_text(zh.text)
+    else:
+        tl.write_events(name, zh_sample)
+    (part,) = analysis_parts([name])
+    monkeypatch.chdir(tmp_path.parent)
+    np.testing.assert_array_equal(part().event_ids, zh_sample.event_ids)

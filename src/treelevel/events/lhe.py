@@ -47,7 +47,7 @@ class LHEFile(Source):
     """An LHE file. Its first event decides which weights every event must have."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name, self.size = path, str(path), path.stat().st_size
+        self.path, self.name, self.size = path.absolute(), str(path), path.stat().st_size
         self.header, self._offset = read_header(path)
         self._read_init()
         event = self._first_event()

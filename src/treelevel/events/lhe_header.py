@@ -16,6 +16,7 @@ from isal import igzip, isal_zlib
 
 from treelevel.errors import InputError
 from treelevel.events import cards
+from treelevel.events.source import located
 
 MAX_HEADER_BYTES = 64 * 2**20
 MAX_WEIGHTS = 20_000
@@ -66,13 +67,13 @@ def read_blocks(path: Path, size: int) -> Iterator[bytes]:
                 total += len(block)
                 if total > _EXPANSION_ALLOWANCE + MAX_EXPANSION * raw.tell():
                     raise InputError(
-                        f"{path}: expands to over {MAX_EXPANSION} times its size, "
+                        f"expands to over {MAX_EXPANSION} times its size, "
                         "the limit for compressed files"
                     )
                 yield block
         except _DAMAGE as error:
             event = _events_before_damage(path) + 1
-            raise InputError(f"{path}, event {event}: truncated or damaged: {error}") from error
+            raise InputError(f"event {event}: truncated or damaged: {error}") from error
 
 
 def read_until(blocks: Iterator[bytes], marker: str, limit: int) -> str:
@@ -97,11 +98,12 @@ def read_until(blocks: Iterator[bytes], marker: str, limit: int) -> str:
 
 def read_header(path: Path) -> tuple[Header, int]:
     """The header of an LHE file or banner, and the offset at which its events begin."""
-    text = read_until(read_blocks(path, 2**16), "</init>", MAX_HEADER_BYTES)
-    head, marker, _ = text.partition("</init>")
-    if len(head) >= MAX_HEADER_BYTES:
-        raise InputError(f"{path}: has no </init> within the limit of {MAX_HEADER_BYTES >> 20} MiB")
-    return _parse(head + marker, str(path)), len(head + marker)
+    with located(str(path)):
+        text = read_until(read_blocks(path, 2**16), "</init>", MAX_HEADER_BYTES)
+        head, marker, _ = text.partition("</init>")
+        if len(head) >= MAX_HEADER_BYTES:
+            raise InputError(f"has no </init> within the limit of {MAX_HEADER_BYTES >> 20} MiB")
+        return _parse(head + marker), len(head + marker)
 
 
 def attributes_of(tag: str) -> dict[str, str]:
@@ -118,7 +120,7 @@ def _events_before_damage(path: Path) -> int:
     return count
 
 
-def _parse(text: str, where: str) -> Header:
+def _parse(text: str) -> Header:
     proc_card = _section(text, "mg5proccard").replace("\\\r\n", "").replace("\\\n", "")
     processes: list[str] = []
     for line in proc_card.splitlines():
@@ -130,9 +132,7 @@ def _parse(text: str, where: str) -> Header:
         if equals:
             run_card[name.strip().lower()] = value.strip().strip("'\"").lower()
     param_card = cards.parse_param_card(_section(text, "slha"))
-    return Header(
-        _weight_tags(text, where), param_card, processes, run_card, _section(text, "init")
-    )
+    return Header(_weight_tags(text), param_card, processes, run_card, _section(text, "init"))
 
 
 def _section(text: str, tag: str) -> str:
@@ -145,7 +145,7 @@ def _section(text: str, tag: str) -> str:
     return rest[: end.start()].replace("<![CDATA[", "").replace("]]>", "") if end else ""
 
 
-def _weight_tags(text: str, where: str) -> list[WeightTag]:
+def _weight_tags(text: str) -> list[WeightTag]:
     found: dict[str, dict[str, WeightTag]] = {"weight": {}, "weightinfo": {}}
     group, combine, n_groups = "", "", 0
     # In a weight's body, "NP^2<=1" would otherwise look like the start of a tag.
@@ -160,7 +160,7 @@ def _weight_tags(text: str, where: str) -> list[WeightTag]:
         elif name := attributes.get("id") or attributes.get("name"):
             tag = WeightTag(name, match[3].strip(), match[2], group, combine)
             if found[kind].setdefault(name, tag).body != tag.body:
-                raise InputError(f"{where}: the header describes weight {name!r} in two ways")
+                raise InputError(f"the header describes weight {name!r} in two ways")
             if len(found[kind]) > MAX_WEIGHTS:
-                raise InputError(f"{where}: has over {MAX_WEIGHTS:,} weights, the limit")
+                raise InputError(f"has over {MAX_WEIGHTS:,} weights, the limit")
     return list((found["weight"] or found["weightinfo"]).values())

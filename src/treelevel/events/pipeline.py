@@ -13,7 +13,7 @@ import numpy as np
 from treelevel.errors import InputError
 from treelevel.events.definitions import Definitions, Scope
 from treelevel.events.layouts import Layout, Problem, Solver
-from treelevel.events.source import PROBE, Chunk, Source, Span, StoredWeights, Totals
+from treelevel.events.source import PROBE, Chunk, Source, Span, StoredWeights, Totals, located
 from treelevel.files import existing_file
 
 
@@ -82,19 +82,6 @@ def open_source(events: Any, tree: str | None = None) -> Source:
         return ColumnarEvents(
             (stores.ParquetStore if kind == "parquet" else stores.TextStore)(path)
         )
-
-
-@contextmanager
-def located(name: str) -> Iterator[None]:
-    """Begin the message of any `InputError` with a file's name."""
-    try:
-        yield
-    except InputError as error:
-        if not error.cause.startswith(name):
-            joint = ", " if error.cause.startswith("event ") else ": "
-            error.cause = f"{name}{joint}{error.cause}"
-            error.args = (error.cause,)
-        raise
 
 
 @contextmanager

@@ -24,12 +24,11 @@ from treelevel.events.pipeline import (
     Plan,
     distinct_inputs,
     gather,
-    located,
     open_source,
     probe,
 )
 from treelevel.events.sample import Origin, Sample
-from treelevel.events.source import Content, Normalization, Totals
+from treelevel.events.source import Content, Normalization, Totals, located
 from treelevel.events.weights import PolynomialWeights
 
 _ADVICE = "A list of files is one process; add different processes in an analysis file"

@@ -20,7 +20,7 @@ class RootStore(Store):
     """One tree of a ROOT file."""
 
     def __init__(self, path: Path, tree: str | None) -> None:
-        self.name, self.size = str(path), path.stat().st_size
+        self._path, self.name, self.size = path.absolute(), str(path), path.stat().st_size
         with self._file() as file, unreadable(self.name, "ROOT"):
             classes = file.classnames(cycle=False)
             trees = [
@@ -73,7 +73,7 @@ class RootStore(Store):
         with unreadable(self.name, "ROOT"):
             # A Path is never taken for a URL, or for "file:object".
             return uproot.open(
-                Path(self.name),
+                self._path,
                 array_cache=None,
                 handler=uproot.MultithreadedFileSource,
                 use_threads=False,

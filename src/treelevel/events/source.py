@@ -1,12 +1,14 @@
 """What every format of event file provides: its weights' meaning, and its events in chunks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from treelevel.errors import InputError
 from treelevel.events.detector import Collections
 from treelevel.events.functions import Value
 from treelevel.events.layouts import Layout
@@ -115,6 +117,8 @@ class Normalization:
 class Source(ABC):
     """One file, table or array of events. It holds no open file, so it can travel to a worker.
 
+    Paths are kept absolute, because a worker has its own working folder.
+
     Attributes:
         name: for messages.
         size: roughly its bytes on disk.
@@ -140,6 +144,19 @@ class Source(ABC):
     @abstractmethod
     def normalization(self, totals: Totals) -> Normalization:
         """The file's own convention for its cross section."""
+
+
+@contextmanager
+def located(name: str) -> Iterator[None]:
+    """Begin the message of any `InputError` with a file's name."""
+    try:
+        yield
+    except InputError as error:
+        if not error.cause.startswith(name):
+            joint = ", " if error.cause.startswith("event ") else ": "
+            error.cause = f"{name}{joint}{error.cause}"
+            error.args = (error.cause,)
+        raise
 
 
 def relative(weights: np.ndarray, nominal: np.ndarray) -> np.ndarray:

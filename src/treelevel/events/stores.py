@@ -117,7 +117,7 @@ class ParquetStore(Store):
     """A Parquet file, read by row group."""
 
     def __init__(self, path: Path) -> None:
-        self.name, self.size = str(path), path.stat().st_size
+        self._path, self.name, self.size = path.absolute(), str(path), path.stat().st_size
         with unreadable(self.name, "Parquet"), parquet.ParquetFile(path) as file:
             self._paths = _leaves(file.schema_arrow)
             rows = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
@@ -147,7 +147,7 @@ class ParquetStore(Store):
                         break
                 return _extract(pa.chunked_array(pieces), path)
 
-        with parquet.ParquetFile(self.name) as file:
+        with parquet.ParquetFile(self._path) as file:
             yield read
 
 
