@@ -85,3 +85,12 @@ def test_pickled_arrays_are_refused(tmp_path):
     np.savez(tmp_path / "t.npz", a=np.array([{}], object))
     with pytest.raises(InputError, match=r"t\.npz"):
         read_table(tmp_path / "t.npz")
+
+
+def test_a_long_table_is_measured_and_then_read_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_CHUNKS_ON_TRUST", 1)
+    write_table(tmp_path / "t.csv.gz", {"a": np.arange(100_000)})
+    assert (read_table(tmp_path / "t.csv.gz").numbers(["a"])[:, 0] == np.arange(100_000)).all()
+    monkeypatch.setattr(text, "MAX_BYTES", 10**6)
+    with pytest.raises(InputError, match="the limit for a table"):
+        read_table(tmp_path / "t.csv.gz")

@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 2**31 - 2**20
 MAX_LINE_BYTES = 2**17
 
+_CHUNKS_ON_TRUST = 1024  # 128 MiB or more
 _HEAD_LINES = 200
 _WHITESPACE = " "
 _SEPARATORS = (";", "\t", ",", "|", _WHITESPACE)
@@ -99,7 +102,20 @@ def _lines(path: Path) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    chunks, size = [], 0
+    check_size(path, path.stat().st_size)
+    stream = _chunks(path)
+    chunks = list(islice(stream, _CHUNKS_ON_TRUST))
+    # A compressed file shows its size only at its end, so a long one is measured before it is held.
+    if sum(1 for _ in stream):
+        chunks = list(_chunks(path))
+    return pc.split_pattern(pa.array(chunks, pa.string()), "\n").flatten()
+
+
+def _chunks(path: Path) -> Iterator[str]:
+    """The text in runs of whole lines."""
+    import pyarrow as pa
+
+    size = 0
     with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as stream:
         try:
             while chunk := stream.read(MAX_LINE_BYTES):
@@ -109,10 +125,9 @@ def _lines(path: Path) -> Any:
                 # Even an empty line takes memory, for its offset and its number.
                 size += len(chunk) + len(rest) + 16 * chunk.count("\n")
                 check_size(path, size)
-                chunks.append((chunk + rest).removesuffix("\n"))
+                yield (chunk + rest).removesuffix("\n")
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: is not UTF-8 text; save the table as UTF-8") from error
-    return pc.split_pattern(pa.array(chunks, pa.string()), "\n").flatten()
 
 
 def _cells(line: str, separator: str) -> list[str]:
