@@ -5,6 +5,7 @@ from .gg_zz import ggzz as ggzz
 from .openloops import OpenLoops as OpenLoops
 from .phase_space import PhaseSpace as PhaseSpace
 from .process import Process as Process
+from .resonance import Resonance as Resonance
 from .resonance import breit_wigner as breit_wigner
 from .round_trip import PointsNeeded as PointsNeeded
 from .round_trip import RoundTrip as RoundTrip

@@ -3,7 +3,6 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from treelevel.amplitudes.chart import Chart, Columns
 from treelevel.amplitudes.process import Process
+from treelevel.amplitudes.resonance import Resonance
 from treelevel.files import to_json
 from treelevel.model import Domain
 from treelevel.progress import progress
@@ -70,9 +70,17 @@ class Amplitude(ABC):
     def chart(self) -> Chart:
         if not self.process:
             return Chart.of_box(self.domain.low.tolist(), self.domain.high.tolist())
-        # Where a pole stays in the values, it gets a cut and crowded points, as a threshold does.
-        space, poles = self.process.phase_space, () if self.has_pieces else self.process.resonances
-        return replace(space, thresholds=(*space.thresholds, *(m for m, _ in poles))).chart()
+        return self.process.phase_space.chart()
+
+    @property
+    def resonances(self) -> tuple[Resonance, ...]:
+        """The poles that stay in the values: by default the process's, unless there are pieces."""
+        if not self.process or self.has_pieces:
+            return ()
+        columns = self.process.phase_space.from_columns
+        return tuple(
+            Resonance(*pole, lambda *x: columns(x)[0] ** 2) for pole in self.process.resonances
+        )
 
     @property
     def has_pieces(self) -> bool:

@@ -12,6 +12,7 @@ from treelevel.amplitudes.catalogue import load_process
 from treelevel.amplitudes.chart import Columns
 from treelevel.amplitudes.fingerprint import fingerprint
 from treelevel.amplitudes.process import Process
+from treelevel.amplitudes.resonance import Resonance
 from treelevel.errors import InputError
 from treelevel.files import PathLike
 from treelevel.model import Domain
@@ -50,6 +51,7 @@ class FunctionAmplitude(Amplitude):
     `outputs`; one named "accuracy" is no output but the relative accuracy of the others.
 
     With `pieces` and `combine(x, pieces)`, it returns smooth pieces in place of the outputs.
+    `resonances` are narrow poles that stay in its values, besides those of a process.
 
     Stored evaluations are tied to `version`. By default that is a hash of the function's code and
     of the numbers that it reads, so values from before an edit are not reused by accident.
@@ -64,13 +66,16 @@ class FunctionAmplitude(Amplitude):
         parameters: Mapping[str, Any] | None = None,
         pieces: Sequence[str] | None = None,
         combine: Callable[[Columns, Columns], Any] | None = None,
+        resonances: Sequence[Resonance] = (),
         version: str | None = None,
     ) -> None:
         if not callable(function):
             raise InputError(f"an amplitude must be callable, got {function!r}")
         if (pieces is None) != (combine is None):
             raise InputError("pieces and combine must be given together")
-        space = as_space(domain)
+        if not all(isinstance(resonance, Resonance) for resonance in resonances):
+            raise InputError(f"resonances must be a list of Resonance, got {resonances!r}")
+        space, self._resonances = as_space(domain), tuple(resonances)
         outputs = [outputs] if isinstance(outputs, str) else outputs or default_outputs(space)
         self._function, self._combine, self._keywords = function, combine, dict(parameters or {})
         self._returned = tuple(pieces or outputs)
@@ -84,6 +89,10 @@ class FunctionAmplitude(Amplitude):
         )
         self._pointwise = self._takes_columns()
         self.has_start_up = not self._pointwise
+
+    @property
+    def resonances(self) -> tuple[Resonance, ...]:
+        return super().resonances + self._resonances
 
     def _takes_columns(self) -> bool:
         names = self.domain.names

@@ -3,6 +3,7 @@ import pytest
 
 from treelevel.surrogate.adaptive.polynomials import (
     choose_points,
+    draw_candidates,
     fit_polynomials,
     lowest_terms,
 )
@@ -29,7 +30,8 @@ def test_leave_one_out_residuals_are_those_of_refitting():
 def test_chosen_points_pin_the_terms_down_everywhere(d, size):
     rng = np.random.default_rng(1)
     terms, old = lowest_terms(np.ones(d), size), rng.uniform(-1, 0, (size // 2, d))
-    t = np.vstack([old, choose_points(old, terms, int(1.35 * size), rng)])
+    lacking = int(1.35 * size) - len(old)
+    t = np.vstack([old, choose_points(old, draw_candidates(d, size, lacking, rng), terms, lacking)])
     assert len(t) < 2.2 * size
     weights = design_matrix(rng.uniform(-1, 1, (3000, d)), terms) @ np.linalg.pinv(
         design_matrix(t, terms)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -252,23 +250,6 @@ def test_a_false_symmetry_does_not_pass():
         train(lambda X: 3 + X[:, 1], domain=None, process="gghh", tolerance=1e-3, max_calls=2000)
 
 
-def test_check_points_visit_a_declared_resonance():
-    def bump(X):
-        return 1 + 0.01 * tl.amplitudes.breit_wigner(X[:, 0] ** 2, 125.0, 1e-6)
-
-    # The masses keep this peak from lying at one coordinate, and the reference does not have it.
-    process = replace(tl.amplitudes.load_process("ggzz-offshell"), resonances=((125.0, 1e-6),))
-    with pytest.warns(TreelevelWarning, match="NOT met"):
-        tl.Surrogate.from_amplitude(
-            bump,
-            process=process,
-            reference=lambda *x: 1.0,
-            tolerance=0.01,
-            max_calls=2500,
-            n_jobs=1,
-        )
-
-
 def test_a_spike_that_is_taken_for_a_fault_is_named():
     seen = []
 
@@ -278,4 +259,4 @@ def test_a_spike_that_is_taken_for_a_fault_is_named():
 
     model = tl.Surrogate.from_amplitude(spiked, domain={"x": (0, 1)}, tolerance=1e-6, n_jobs=1)
     assert model.training_["outlier"] == {"x": seen[4]}
-    assert "declare that" in describe_training(model.training_)
+    assert "numerical fault" in describe_training(model.training_)

@@ -2,69 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.amplitudes.chart import Cusp
+from treelevel.surrogate.adaptive.box import Box
 from treelevel.surrogate.adaptive.evaluation_store import Floats
-from treelevel.surrogate.adaptive.polynomials import NO_FIT, Fit, Size
+from treelevel.surrogate.adaptive.poles import Expansion
+from treelevel.surrogate.adaptive.polynomials import NO_FIT, Fit, Size, lowest_terms
 from treelevel.surrogate.adaptive.sample import Sample
+from treelevel.surrogate.adaptive.target import Target
+from treelevel.surrogate.terms import Terms
 
 Rows = NDArray[np.int64]
-
-
-def cusp_axis(u: Any, position: float) -> Any:
-    """√|u − u₀|, in which an amplitude is smooth on either side of a threshold at u₀."""
-    return np.sqrt(abs(u - position))
-
-
-@dataclass(frozen=True, eq=False)
-class Box:
-    """[low, high] in u. Along an axis in `cusps`, local coordinates are linear in √|u − u₀|."""
-
-    low: Floats
-    high: Floats
-    cusps: tuple[Cusp, ...] = ()
-
-    def warp(self, u: Floats) -> Floats:
-        warped = np.array(u)
-        for axis, position in self.cusps:
-            warped[..., axis] = cusp_axis(u[..., axis], position)
-        return warped
-
-    @property
-    def ends(self) -> Floats:
-        """(2, d): the warped coordinates at t = −1 and t = 1."""
-        return np.sort(self.warp(np.array([self.low, self.high])), axis=0)
-
-    def local(self, u: Floats) -> Floats:
-        """t in [−1, 1]^d."""
-        low, high = self.ends
-        return np.clip((2 * self.warp(u) - low - high) / (high - low), -1, 1)
-
-    def coordinates(self, t: Floats) -> Floats:
-        """The inverse of `local`."""
-        low, high = self.ends
-        u = low + (high - low) * (t + 1) / 2
-        for axis, position in self.cusps:
-            side = 1 if self.low[axis] + self.high[axis] > 2 * position else -1
-            u[..., axis] = position + side * u[..., axis] ** 2
-        return np.clip(u, self.low, self.high)
-
-    def middle(self, axis: int) -> float:
-        return float(self.coordinates(np.zeros(len(self.low)))[axis])
-
-    def halves(self, axis: int, threshold: float) -> tuple[Self, Self]:
-        cut = np.arange(len(self.low)) == axis
-        return (
-            replace(self, high=np.where(cut, threshold, self.high)),
-            replace(self, low=np.where(cut, threshold, self.low)),
-        )
-
-    def contains(self, u: Floats) -> NDArray[np.bool_]:
-        return np.all((u >= self.low) & (u <= self.high), axis=1)
 
 
 @dataclass(eq=False)
@@ -81,6 +32,7 @@ class Cell:
     searched: bool = False
     n_replaced: int = 0  # bad points that its design has made up for
     wanted: int = 0  # the number of points to have, if more than the terms need
+    expansion: Expansion | None = None  # near a pole; `fit` is then of the ratio itself, not of f
 
     fit: Fit = NO_FIT
     fitted: Rows = field(default_factory=lambda: np.zeros(0, np.int64))  # the rows of `fit`
@@ -102,6 +54,22 @@ class Cell:
             yield self
         for child in self.children:
             yield from child.leaves()
+
+    def terms(self, size: int) -> Terms:
+        return (self.expansion.terms if self.expansion else lowest_terms)(self.reach, size)
+
+    def predict(self, points: Sample, target: Target) -> Floats:
+        """f."""
+        t = self.box.local(points.u)
+        if not self.expansion:
+            return self.fit(t)
+        ratios = self.fit(np.hstack([t, self.expansion.factors(points.X)]))
+        return np.column_stack(target.link(list(ratios.T)))
+
+    def misfit(self, points: Sample, target: Target) -> Floats:
+        """The exact f less the fit's."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return target.encode(points.X, points.pieces) - self.predict(points, target)
 
     def sigma(self, points: Sample) -> Floats:
         """The relative error of values in this cell: as declared, or as measured."""
@@ -147,3 +115,14 @@ class Cell:
         self.cut, self.children = cuts[0], self.halves(*cuts[0], u)
         for child in self.children:
             child.separate(cusps, u)
+
+
+def fitted(points: Sample, cells: Sequence[Cell], target: Target) -> Floats:
+    """f at each point, from the fit of its own cell."""
+    f = np.empty_like(points.pieces)
+    rows: dict[Cell, list[int]] = {}
+    for row, cell in enumerate(cells):
+        rows.setdefault(cell, []).append(row)
+    for cell, own in rows.items():
+        f[own] = cell.predict(points[np.array(own)], target)
+    return f

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.chart import Chart
-from treelevel.surrogate.adaptive.cell import Box, Cell, Rows
+from treelevel.surrogate.adaptive.box import Box
+from treelevel.surrogate.adaptive.cell import Cell, Rows, fitted
 from treelevel.surrogate.adaptive.evaluation_store import Floats
 from treelevel.surrogate.adaptive.judging import NOISE_SIGMAS
-from treelevel.surrogate.adaptive.noise import attributed, scatter
+from treelevel.surrogate.adaptive.poles import around_peak, spanning_points
 from treelevel.surrogate.adaptive.refinement import Refiner
 from treelevel.surrogate.adaptive.sample import Sample
 from treelevel.surrogate.adaptive.target import Target
@@ -37,10 +38,10 @@ class Check:
 def check(refiner: Refiner, n_calls: int, tolerance: float) -> Check:
     """Fresh points, in thirds: uniform in the inputs, uniform in the chart, and leaf by leaf."""
     leaves, rng, target = refiner.leaves, refiner.rng, refiner.target
-    domain = target.amplitude.domain
+    domain, test = target.amplitude.domain, refiner.noise_test(refiner.evaluator.n_calls + n_calls)
     n_points = n_calls - n_calls // _RETEST_SHARE
     X, owners = _uniform_in_inputs(refiner, n_points // 3)
-    volumes = np.array([np.prod(cell.box.high - cell.box.low) for cell in leaves])
+    volumes = np.array([cell.box.volume for cell in leaves])
     shares = (volumes / volumes.sum() + 1 / len(leaves)) / 2
     others = rng.choice(len(leaves), n_points - len(X), p=shares)
     t = rng.uniform(-1, 1, (len(others), X.shape[1]))
@@ -49,20 +50,17 @@ def check(refiner: Refiner, n_calls: int, tolerance: float) -> Check:
     points, owners = Sample.at(X, refiner.chart, refiner.evaluator), np.append(owners, others)
     points, owners = points[points.valid], owners[points.valid]
 
-    f = np.empty_like(points.pieces)
-    for i in np.unique(owners):
-        f[owners == i] = leaves[i].fit(leaves[i].box.local(points.u[owners == i]))
-    exact = target.amplitude.outputs(points.X, points.pieces)
-    errors = target.errors(points.X, f, exact)
-
     cells = [leaves[i] for i in owners]
+    exact = target.amplitude.outputs(points.X, points.pieces)
+    errors = target.errors(points.X, fitted(points, cells, target), exact)
+
     sigma = np.array([cell.sigma(points[np.array([i])])[0] for i, cell in enumerate(cells)])
     # Measured noise is known only roughly; the cell's own points tell how far it can reach.
     sigma = np.maximum(sigma, [cell.worst / 2 if cell.noise else 0.0 for cell in cells])
-    doubted = np.argsort(-errors)[: n_calls - n_points]
+    doubted = np.argsort(-errors)[: (n_calls - n_points) // 2]
     doubted = doubted[errors[doubted] > np.maximum(tolerance, NOISE_SIGMAS * sigma[doubted])]
-    changes = scatter(points[doubted], [cells[i] for i in doubted], target, refiner.evaluate)
-    points.scatter[doubted] = attributed(changes, errors[doubted])
+    suspects = points[doubted], [cells[i] for i in doubted]
+    points.scatter[doubted] = test.errors(*suspects, test.changes(*suspects), errors[doubted])
     return Check(points, cells, errors, errors < NOISE_SIGMAS * np.maximum(sigma, points.scatter))
 
 
@@ -70,7 +68,7 @@ def _uniform_in_inputs(refiner: Refiner, most: int) -> tuple[Floats, Rows]:
     """The points, and the number of each one's leaf. Only these test a declared symmetry."""
     domain = refiner.target.amplitude.domain
     X = refiner.rng.uniform(domain.low, domain.high, (3 * most, len(domain.low)))
-    X = _onto_peaks(X[domain.contains(X)], refiner.target.amplitude, refiner.rng)
+    X = np.vstack([*_on_peaks(refiner, most // 2), X])
     X = X[domain.contains(X)]
     u, owners = refiner.chart.coordinates(X), np.full(len(X), -1)
     for i, cell in enumerate(refiner.leaves):
@@ -78,19 +76,13 @@ def _uniform_in_inputs(refiner: Refiner, most: int) -> tuple[Floats, Rows]:
     return X[owners >= 0][:most], owners[owners >= 0][:most]
 
 
-def _onto_peaks(X: Floats, amplitude: Amplitude, rng: np.random.Generator) -> Floats:
-    """Move every other point to a resonance that stays in the values; none would hit it."""
-    process = amplitude.process
-    if not process or not process.resonances or amplitude.has_pieces:
-        return X
-    space, moved = process.phase_space, X[::2]
-    mass, width = rng.choice(process.resonances, len(moved)).T
-    nearest = np.maximum(width / 10, 1e-9 * mass)
-    distance = nearest * (0.1 * mass / nearest) ** rng.random(len(moved))
-    sqrt_s = mass + rng.choice([-1, 1], len(moved)) * distance
-    _, cos_theta, *masses = space.from_columns(list(moved.T))
-    moved[:] = np.column_stack(space.to_columns(sqrt_s, cos_theta, *masses))
-    return X
+def _on_peaks(refiner: Refiner, n: int) -> Iterator[Floats]:
+    """Up to n points around the resonances that stay in the values; no others would hit them."""
+    resonances = refiner.target.amplitude.resonances
+    for resonance, box in product(resonances, refiner.boxes):
+        t, locate = 0.999 * spanning_points(len(box.low)), box.locator(refiner.chart)
+        share = n // (len(resonances) * len(refiner.boxes))
+        yield locate(around_peak(resonance, t, locate, share, refiner.rng))
 
 
 def holes(cell: Cell, sample: Sample) -> Floats:
@@ -104,19 +96,20 @@ def holes(cell: Cell, sample: Sample) -> Floats:
 
 
 def largest_jump(
-    tree: Tree, chart: Chart, target: Target, leaf_values: Callable[[Floats], Floats]
+    tree: Tree, chart: Chart, target: Target, outputs: Callable[[Floats, Floats], Floats]
 ) -> float:
     """The largest relative difference between the two sides of any split, on random points.
 
-    `leaf_values` gives f at coordinates u.
+    `outputs` gives the values at the inputs X of the leaves that hold the coordinates u.
     """
     rng = np.random.default_rng(0)
-    faces = list(_faces(tree, Box(np.array(chart.low), np.array(chart.high)), rng))
+    faces = list(_faces(tree, Box.of(chart), rng))
     if not faces:
         return 0.0
     left, right = map(np.concatenate, zip(*faces, strict=True))
     X = chart.points(left)
-    return float(target.errors(X, leaf_values(left), target.outputs(X, leaf_values(right))).max())
+    y = outputs(X, right)
+    return float(np.max(np.abs(outputs(X, left) - y) / target.scales(X, y)))
 
 
 def _faces(tree: Tree, box: Box, rng: np.random.Generator) -> Iterator[Sequence[Floats]]:

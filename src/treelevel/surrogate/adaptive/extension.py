@@ -8,10 +8,11 @@ import numpy as np
 from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.chart import Chart
 from treelevel.errors import InputError
-from treelevel.surrogate.adaptive.assembly import axes
-from treelevel.surrogate.adaptive.cell import Box
+from treelevel.surrogate.adaptive.assembly import output_programs
+from treelevel.surrogate.adaptive.box import Box
 from treelevel.surrogate.adaptive.evaluation_store import differences
-from treelevel.surrogate.adaptive.target import Reference, Target
+from treelevel.surrogate.adaptive.poles import Poles, Reference
+from treelevel.surrogate.adaptive.target import Target
 from treelevel.surrogate.estimator import Surrogate
 from treelevel.trees.forest import Split, Tree
 
@@ -28,6 +29,10 @@ class Extension:
         self.old = old
         self._trees = model.forest.to_trees()[0], model.spread.forest.to_trees()[0]
         self.target = Target(amplitude, reference, tuple(record["signs"]), tuple(record["floors"]))
+        self.poles = Poles(
+            amplitude.resonances[: record.get("poles", 0)],
+            reference if record.get("peaked_reference") else None,
+        )
 
         chart = amplitude.chart
         if not amplitude.process:
@@ -39,10 +44,10 @@ class Extension:
         cusps = [(int(axis), float(position)) for axis, position in record["cusps"]]
         self.chart = replace(chart, cusps=(*cusps, *(c for c in chart.cusps if c not in cusps)))
         inner = Box(np.array(record["low"]), np.array(record["high"]))
-        self._require_same_programs(inner, len(cusps))
+        self._require_same_programs(inner)
         self._slice(inner)
 
-    def _require_same_programs(self, inner: Box, n_cusps: int) -> None:
+    def _require_same_programs(self, inner: Box) -> None:
         model, chart = self.old.model_, self.chart
         if np.any(inner.low < chart.low) or np.any(inner.high > chart.high):
             raise InputError(
@@ -51,19 +56,22 @@ class Extension:
             )
         t = np.random.default_rng(0).uniform(-0.9, 0.9, (20, len(inner.low)))
         u = inner.coordinates(t)
-        X, expected = chart.points(u), np.column_stack(axes(list(u.T), chart.cusps[:n_cusps]))
-        if not np.allclose(model.inputs(X), expected, rtol=1e-9, atol=1e-9):
+        X = chart.points(u)
+        given = model.inputs(X)
+        if not np.allclose(given[:, : u.shape[1]], u, rtol=1e-9, atol=1e-9):
             raise InputError(
                 "a model can be extended in √s or in a plain range, but a new pT cut or mass range "
                 "may change its coordinates; train a new model"
             )
-        f = model.forest.predict(expected)
-        if not np.allclose(model.outputs(np.hstack([X, f])), self.target.outputs(X, f), atol=0):
+        values = np.hstack([X, model.forest.predict(given)])
+        outputs, _ = output_programs(self.target, self.poles)
+        same_size = outputs.n_inputs == values.shape[1]
+        if not (same_size and np.allclose(model.outputs(values), outputs(values), atol=0)):
             raise InputError("the model to extend was trained with another reference")
 
     def _slice(self, inner: Box) -> None:
         """Cut slabs off the new box until the old one is left."""
-        box = Box(np.array(self.chart.low), np.array(self.chart.high))
+        box = Box.of(self.chart)
         self.boxes: list[Box] = []
         self._cuts: list[tuple[int, float, bool]] = []
         for axis in range(len(box.low)):

@@ -1,10 +1,13 @@
 """Fit one cell, and tell the error of the fit from the noise of its values."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.surrogate.adaptive.cell import Cell, Rows
-from treelevel.surrogate.adaptive.polynomials import fit_polynomials, lowest_terms, needed_degrees
+from treelevel.surrogate.adaptive.polynomials import fit_polynomials, needed_degrees
 from treelevel.surrogate.adaptive.sample import Sample
 from treelevel.surrogate.adaptive.target import Target
 
@@ -28,16 +31,32 @@ def judge(cell: Cell, sample: Sample, target: Target, goal: float) -> None:
         rows = np.concatenate([rows[older], rows[-(most // 2) :]])
     points = sample[rows]
     f = target.encode(points.X, points.pieces)
-    terms = lowest_terms(cell.reach, int(np.clip(len(rows) / 1.25 - 1, 1, cell.size)))
+    terms = cell.terms(int(np.clip(len(rows) / 1.25 - 1, 1, cell.size)))
     sensitivity = target.sensitivities(points.X, f)
-    fit = fit_polynomials(
-        cell.box.local(points.u),
-        f,
-        cell.sigma(points),
-        terms,
+    solve = partial(
+        fit_polynomials,
+        sigma=cell.sigma(points),
+        terms=terms,
         level=cell.level,
         enough=0.7 * goal / sensitivity.max(),
     )
+    t = cell.box.local(points.u)
+    if cell.expansion:
+        # Rows are scaled so that errors of the ratio count as those of f would.
+        ratios = points.pieces / target.references(points.X)
+        slopes = target.slopes(ratios)
+        typical = np.median(slopes, axis=0)
+        unit = np.exp(np.log(slopes / typical).mean(axis=1, keepdims=True))
+        variables = np.hstack([t, cell.expansion.factors(points.X) / unit])
+        fit = solve(variables, ratios / (unit * typical), plain=False)
+        fit = replace(
+            fit,
+            coefficients=fit.coefficients * typical,
+            residuals=fit.residuals * unit * typical / slopes,
+        )
+        cell.expansion = cell.expansion.adapted(points.X, unit[:, 0])
+    else:
+        fit = solve(t, f)
     residuals = np.abs(fit.residuals).max(axis=1)
     errors = np.max(np.abs(fit.residuals) * sensitivity, axis=1)
     pulls = residuals / (fit.noise + _ROUNDING)
@@ -55,7 +74,9 @@ def judge(cell: Cell, sample: Sample, target: Target, goal: float) -> None:
     if len(terms) >= 6:
         _, middle, last = (np.linalg.norm(third) for third in np.array_split(fit.spectrum, 3))
         cell.slow = bool(last > 0.25 * middle)
-        cell.reach = needed_degrees(terms, fit.spectrum, max(float(last), _ROUNDING))
+        cell.reach = needed_degrees(
+            terms[:, : t.shape[1]], fit.spectrum, max(float(last), _ROUNDING)
+        )
 
 
 def _nearest_valid(cell: Cell, sample: Sample) -> Rows:

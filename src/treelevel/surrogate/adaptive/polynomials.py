@@ -20,6 +20,8 @@ _NORM = 1.4
 _INSET = 2e-5
 # Spare candidates for each term, and in all: their number costs time as its cube.
 _POOL, _MAX_POOL = 5, 800
+# Just above rounding, so that terms which repeat others get no weight.
+_RIDGE = 1e-13
 # E log|z| for a standard Gaussian z.
 _MEAN_LOG = -0.635
 
@@ -40,28 +42,29 @@ def _lowest_terms(costs: tuple[float, ...], size: int) -> Terms:
     return terms
 
 
-def choose_points(t: Floats, terms: Terms, n_wanted: int, rng: np.random.Generator) -> Floats:
-    """New points that, with the old ones `t`, pin down the terms, and number at least `n_wanted`.
+def draw_candidates(d: int, size: int, shortfall: int, rng: np.random.Generator) -> Floats:
+    """Enough points to choose from, for `size` terms that lack `shortfall` points."""
+    n_candidates = int(1.5 * shortfall) + min(_POOL * size + 30, _MAX_POOL)
+    # Chebyshev's density, with extra weight on faces and corners, where errors are largest.
+    angles = np.clip(rng.uniform(-1.12, 1.12, (n_candidates, d)), -1, 1)
+    return np.sin(np.pi / 2 * angles) * (1 - rng.uniform(_INSET, 50 * _INSET, angles.shape))
+
+
+def choose_points(t: Floats, candidates: Floats, terms: Terms, least: int) -> Floats:
+    """At least `least` candidates that, with the old points `t`, pin down the terms.
 
     Each is the candidate at which the fit so far is least certain (a greedy D-optimal design),
     which is the pivot order of a Cholesky factorisation. They are added until the fit at no
     candidate is less certain than a single value is.
     """
-    size, d = terms.shape
-    shortfall = max(n_wanted - len(t), 0)
-    n_candidates = int(1.5 * shortfall) + min(_POOL * size + 30, _MAX_POOL)
-    # Chebyshev's density, with extra weight on faces and corners, where errors are largest.
-    angles = np.clip(rng.uniform(-1.12, 1.12, (n_candidates, d)), -1, 1)
-    candidates = np.sin(np.pi / 2 * angles) * (1 - rng.uniform(_INSET, 50 * _INSET, angles.shape))
-
     known = basis(t, terms)
-    information = known @ known.T + 1e-6 * np.eye(size)
+    information = known @ known.T + 1e-6 * np.eye(len(terms))
     factor = cholesky(information, lower=True, check_finite=False)
     whitened = solve_triangular(factor, basis(candidates, terms), lower=True, check_finite=False)
-    covariance = whitened.T @ whitened + np.eye(n_candidates)
+    covariance = whitened.T @ whitened + np.eye(len(candidates))
     root, pivots, *_ = dpstrf(covariance.T, lower=True, overwrite_a=True)
     n_uncertain = np.count_nonzero(np.diag(root) ** 2 > 2)
-    return candidates[pivots[: max(shortfall, n_uncertain)] - 1]
+    return candidates[pivots[: max(least, n_uncertain)] - 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,18 +86,29 @@ NO_FIT = Fit(np.zeros((0, 0), np.int64), *[np.zeros(0)] * 5)
 
 
 def fit_polynomials(
-    t: Floats, f: Floats, sigma: Floats, terms: Terms, *, level: float, enough: float
+    t: Floats,
+    f: Floats,
+    sigma: Floats,
+    terms: Terms,
+    *,
+    level: float,
+    enough: float,
+    plain: bool = True,
 ) -> Fit:
     """Fit the first few `terms`: as many as leave-one-out errors favour, or as reach `enough`.
 
-    Values count by their errors `sigma`, where those exceed the expected misfit `level`.
+    Values count by their errors `sigma`, where those exceed the expected misfit `level`. Terms
+    that are not `plain` Chebyshev products include no constant, and may depend on each other.
     """
     weights = 1 / np.hypot(sigma, level)
     weights = np.maximum(weights / weights.max(), 1e-12)
-    offset = np.median(f, axis=0)
+    offset = np.median(f, axis=0) if plain else 0.0
     values = (f - offset) * weights[:, None]
     matrix = basis(t, terms).T * weights[:, None]
+    if not plain:
+        matrix = np.vstack([matrix, np.diag(_RIDGE * np.linalg.norm(matrix, axis=0))])
     q, r = qr(matrix, mode="economic", overwrite_a=True, check_finite=False)
+    q = q[: len(t)]
     projected = q.T @ values
     leverages = np.minimum(np.cumsum(q**2, axis=1), 1 - 1e-9)
 
@@ -117,7 +131,8 @@ def fit_polynomials(
     noise = sigma
     if sigma.max() > 0.01 * np.median(np.abs(residuals)):
         noise = _residual_noise(q[:, :size], sigma * weights) / (weights * (1 - leverage))
-    spectrum = np.abs(solve(len(terms))).max(axis=1)
+    sizes = solve(len(terms)) if plain else projected / np.linalg.norm(weights)
+    spectrum = np.abs(sizes).max(axis=1)
     return Fit(terms[:size], coefficients, residuals, leverage, noise, spectrum)
 
 

@@ -2,33 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from treelevel.amplitudes.chart import Chart, Cusp
 from treelevel.errors import InputError
-from treelevel.surrogate.adaptive.cell import Box, Cell
+from treelevel.surrogate.adaptive.box import Box
+from treelevel.surrogate.adaptive.cell import Cell
 from treelevel.surrogate.adaptive.cusps import MAX_CALLS, find_cusp
+from treelevel.surrogate.adaptive.design import new_points
 from treelevel.surrogate.adaptive.evaluation_store import Floats
 from treelevel.surrogate.adaptive.evaluator import Evaluator
+from treelevel.surrogate.adaptive.features import Feature
 from treelevel.surrogate.adaptive.judging import judge, reaches_zero, relative_noise
-from treelevel.surrogate.adaptive.noise import FIRST_PROBES, N_RANDOM_PROBES, probe
-from treelevel.surrogate.adaptive.polynomials import choose_points, lowest_terms
+from treelevel.surrogate.adaptive.noise import FIRST_PROBES, N_RANDOM_PROBES, NoiseTest
+from treelevel.surrogate.adaptive.poles import Poles, Reference
 from treelevel.surrogate.adaptive.sample import Sample
-from treelevel.surrogate.adaptive.target import Reference, Target
+from treelevel.surrogate.adaptive.target import Target
 from treelevel.threads import thread_map
 
 # The most terms in a leaf, by the number of inputs. It sets the time of one prediction.
 _MAX_TERMS = {1: 18, 2: 105, 3: 286}
 _MAX_TERMS_BEYOND = 495
 _GROWTH = 1.7
-_POINTS_PER_TERM = 1.35
 # Where calls are scarce, a round takes the cells within this factor of the most urgent one.
 _URGENCY_WINDOW = 10.0
 _CLUSTER = 1e-4
 _MAX_DEPTH = 60
 _MIN_WIDTH = 1e-11
 _MAX_SEARCHES = 3
+_MAX_CUSPS = 30
 
 
 @dataclass
@@ -64,18 +68,20 @@ class Refiner:
         evaluator: Evaluator,
         chart: Chart,
         boxes: Sequence[Box],
+        poles: Poles,
         goal: float,
         averaging: int,
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> None:
-        self.evaluator, self.chart, self.boxes = evaluator, chart, boxes
+        self.evaluator, self.chart, self.boxes, self.poles = evaluator, chart, boxes, poles
         self.goal, self.averaging, self.n_jobs = goal, averaging, n_jobs
         self.cusps: list[Cusp] = list(chart.cusps)
         self.rng = rng
         self.max_terms = _MAX_TERMS.get(len(chart.low), _MAX_TERMS_BEYOND)
         self.roots: list[Cell] = []
-        self.budget = 0
+        self.features: list[Feature] = []
+        self.budget = self._n_placed = 0
 
     @property
     def leaves(self) -> list[Cell]:
@@ -87,6 +93,11 @@ class Refiner:
 
     def evaluate(self, u: Floats) -> Sample:
         return Sample.evaluate(u, self.chart, self.evaluator)
+
+    def noise_test(self, budget: int) -> NoiseTest:
+        return NoiseTest(
+            self.target, self.evaluate, lambda: budget - self.evaluator.n_calls, self.features
+        )
 
     def start(
         self, earlier: Sample, budget: int, reference: Reference | None, target: Target | None
@@ -118,6 +129,7 @@ class Refiner:
         """Go on within a total of `budget` calls. False if they ran out before the work did."""
         self.budget = budget
         while True:
+            self._place_features()
             leaves = self.leaves
             self.evaluator.show(f"{len(leaves)} leaves, error {max(c.worst for c in leaves):.1e}")
             wrong = self._urgent([c for c in leaves if c.error > self.goal and not c.frozen])
@@ -146,6 +158,8 @@ class Refiner:
             rows = np.flatnonzero(box.contains(self.sample.u))
             self.roots.append(Cell(box, rows, 1, np.ones(len(box.low))))
             self.roots[-1].separate(self.cusps, self.sample.u)
+        for cell in self.leaves:
+            cell.expansion = self.poles.expansion(cell.box.locator(self.chart), len(cell.reach))
 
     def _restart(self) -> None:
         """Grow the trees anew. All points stay, so it costs few calls."""
@@ -195,7 +209,7 @@ class Refiner:
 
         Weighting by √volume keeps a singular line from taking all calls from the rest.
         """
-        urgency = np.array([c.error * np.sqrt(np.prod(c.box.high - c.box.low)) for c in cells])
+        urgency = np.array([c.error * np.sqrt(c.box.volume) for c in cells])
         scarce = self.calls_left < 10 * self.evaluator.n_calls
         least = urgency.max(initial=0) / _URGENCY_WINDOW if scarce else 0
         return [cells[i] for i in np.argsort(-urgency, kind="stable") if urgency[i] >= least]
@@ -210,8 +224,26 @@ class Refiner:
         costs = np.cumsum([cell.n_probes + 1 + N_RANDOM_PROBES for cell in suspects])
         suspects = suspects[: np.count_nonzero(costs <= self.calls_left // 8)]
         if suspects:
-            self._fit(probe(suspects, self.sample, self.target, self.evaluate, self.rng))
+            self._fit(self.noise_test(self.budget).probe(suspects, self.sample, self.rng))
         return bool(suspects)
+
+    def _place_features(self) -> None:
+        """Cut through a narrow feature as at a threshold. Points then crowd there, all along it."""
+        new, self._n_placed = self.features[self._n_placed :], len(self.features)
+        n_cusps = len(self.cusps)
+        for feature in new:
+            box, cusp = feature.around, feature.plane
+            if cusp is None or len(self.cusps) >= _MAX_CUSPS:
+                continue
+            axis = cusp[0]
+            if any(j == axis and box.low[j] <= at <= box.high[j] for j, at in self.cusps):
+                continue
+            if self.calls_left >= 1.5 * MAX_CALLS:
+                point = box.local(self.chart.coordinates(feature.X[None])[0])
+                cusp = find_cusp(self._encoded, box, point, axis, self.goal / 9) or cusp
+            self.cusps.append(cusp)
+        if len(self.cusps) > n_cusps:
+            self._restart()
 
     def _search(self, cells: Sequence[Cell]) -> bool:
         """Before a cell that converges slowly is split, look for a threshold in it."""
@@ -247,6 +279,7 @@ class Refiner:
         for half in halves:
             half.size = self._affordable(half, self.max_terms / _GROWTH)
             half.reach = cell.reach * np.where(np.arange(len(cell.reach)) == axis, 0.75, 1)
+            half.expansion = self.poles.expansion(half.box.locator(self.chart), len(cell.reach))
             low, high = half.box.low[axis], half.box.high[axis]
             half.frozen = half.depth >= _MAX_DEPTH or bool(high - low < _MIN_WIDTH * abs(high))
         return _Step(cell, halves, [], cut)
@@ -270,22 +303,10 @@ class Refiner:
         return steps if self.calls_left >= 2 * len(steps) else []
 
     def _design(self, steps: list[_Step]) -> list[_Step]:
-        sound = self.sample.sound
-
-        def design(job: tuple[Cell, np.random.Generator]) -> Floats:
-            cell, rng = job
-            good = cell.rows[sound[cell.rows]]
-            cell.n_replaced = len(cell.rows) - len(good)
-            # Where many points have failed, trying the same places again would not help.
-            known = good if len(good) > 0.7 * len(cell.rows) else cell.rows
-            wanted = max(int(_POINTS_PER_TERM * cell.size) + 3, cell.wanted)
-            terms = lowest_terms(cell.reach, cell.size)
-            t = choose_points(cell.box.local(self.sample.u[known]), terms, wanted, rng)
-            return cell.box.coordinates(t)
-
+        design = partial(new_points, sample=self.sample, sound=self.sample.sound, chart=self.chart)
         cells = [cell for step in steps for cell in step.successors]
         jobs = zip(cells, self.rng.spawn(len(cells)), strict=True)
-        points = iter(thread_map(design, jobs, self.n_jobs))
+        points = iter(thread_map(lambda job: design(*job), jobs, self.n_jobs))
         return [replace(step, u=[next(points) for _ in step.successors]) for step in steps]
 
     def _take(self, steps: list[_Step]) -> bool:

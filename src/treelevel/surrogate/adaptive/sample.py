@@ -1,5 +1,6 @@
 """The points that train a surrogate, with what is known about each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -51,3 +52,7 @@ class Sample:
     def __add__(self, other: Self) -> Self:
         names = [item.name for item in fields(self)]
         return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+
+
+# From coordinates u to the points there.
+Evaluate = Callable[[Floats], Sample]

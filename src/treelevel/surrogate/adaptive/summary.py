@@ -15,6 +15,8 @@ from treelevel.surrogate.validation import Comparison
 # The tolerance does not count as met if more of the check points than this miss it through noise.
 _MAX_NOISY_SHARE = 0.05
 _OUTLIER_NOISES = 100
+# A check point this many times worse than all training points shows something that they missed.
+SURPRISE = 30.0
 
 
 def record(
@@ -25,6 +27,10 @@ def record(
     amplitude, leaves = evaluator.amplitude, refiner.leaves
     failing = np.concatenate([holes(cell, refiner.sample) for cell in leaves])
     estimate = max(cell.error for cell in leaves)
+    loose = [feature.X for feature in refiner.features if feature.plane is None]
+    errors = np.where(checked.noisy, 0.0, checked.errors)
+    if errors.max(initial=0) > SURPRISE * max(refiner.goal, *(cell.worst for cell in leaves)):
+        loose.append(checked.points.X[errors.argmax()])
     met = None
     if tolerance is not None:
         above = checked.errors > tolerance
@@ -34,6 +40,7 @@ def record(
             and above.mean() <= _MAX_NOISY_SHARE
             and estimate <= tolerance
             and not len(failing)
+            and not loose
         )
     centre = (np.array(chart.low) + chart.high) / 2
     found = [
@@ -59,6 +66,7 @@ def record(
         "outlier": dict(zip(names, points.X[points.scatter.argmax()], strict=True))
         if stands_out
         else None,
+        "narrow_feature": dict(zip(names, loose[0], strict=True)) if loose else None,
         "failing_region": dict(zip(names, failing[len(failing) // 2], strict=True))
         if len(failing)
         else None,
@@ -71,6 +79,8 @@ def record(
             "cusps": refiner.cusps,
             "signs": target.signs,
             "floors": target.floors,
+            "poles": len(refiner.poles.resonances),
+            "peaked_reference": bool(refiner.poles.divisor),
         },
     }
 
@@ -89,6 +99,12 @@ def validation(
 
 def _point(values: Mapping[str, float]) -> str:
     return ", ".join(f"{name} = {value:.12g}" for name, value in values.items())
+
+
+def is_in_doubt(training: Mapping[str, Any]) -> bool:
+    """Whether the `verdict` must be a warning."""
+    flaws = training.get("failing_region") or training.get("narrow_feature")
+    return bool(flaws) or training.get("tolerance_met") is False
 
 
 def verdict(training: Mapping[str, Any]) -> str:
@@ -112,8 +128,14 @@ def verdict(training: Mapping[str, Any]) -> str:
             text += f" The budget of {training['max_calls']:,} calls is spent."
     if training.get("outlier"):
         text += (
-            f" The value at {_point(training['outlier'])} stands out from its neighbours and was "
-            "taken for a numerical fault; if it lies on a narrow resonance, declare that."
+            f" The value at {_point(training['outlier'])} is a numerical fault: points right "
+            "beside it do not repeat it. It was left out."
+        )
+    if training.get("narrow_feature"):
+        text += (
+            f" There is a narrow peak or a step at {_point(training['narrow_feature'])}, which the "
+            "leaves may not follow. Declare it as a resonance, or make it lie at one value of an "
+            "input and allow more calls."
         )
     if training["failing_region"]:
         text += (
@@ -135,7 +157,10 @@ def describe_training(training: Mapping[str, Any]) -> str:
     if training["n_failed"]:
         cause = training["last_error"] and f" The last error was {training['last_error']}"
         lines.append(f"{training['n_failed']:,} calls failed and were left out.{cause}")
-    lines += [f"Found a threshold through {_point(at)}." for at in training["thresholds_found"]]
+    lines += [
+        f"Found a threshold or a narrow peak through {_point(at)}."
+        for at in training["thresholds_found"]
+    ]
     lines += [
         f"{name} reaches zero, so its errors are relative to √({name}² + {floor:.3g}²)."
         for name, floor in training["floors"].items()

@@ -1,9 +1,6 @@
 """What the leaves learn: functions f of the amplitude's pieces whose error is a relative one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import mul
 from typing import Any, Self
 
 import numpy as np
@@ -11,33 +8,13 @@ import numpy as np
 from treelevel.amplitudes.base import Amplitude
 from treelevel.amplitudes.chart import Columns
 from treelevel.amplitudes.couplings import coupling_terms
-from treelevel.amplitudes.resonance import breit_wigner
 from treelevel.errors import InputError
-from treelevel.model import Program
 from treelevel.surrogate.adaptive.evaluation_store import Floats
-
-Reference = Callable[..., Any]
+from treelevel.surrogate.adaptive.poles import Reference
 
 # asinh is linear up to this many floors, which keeps its own curvature out of most fits.
 _KNEE = 30.0
 _STEP = 1e-6
-
-
-def resonance_reference(amplitude: Amplitude) -> Reference | None:
-    """The Breit–Wigner factors of a process, unless the amplitude takes them out itself.
-
-    |B + H/D|² = |BD + H|²/|D|², and that numerator has no small scale left.
-    """
-    process = amplitude.process
-    if not process or not process.resonances or amplitude.has_pieces:
-        return None
-
-    def reference(*x: Any) -> Any:
-        s = process.phase_space.from_columns(x)[0] ** 2
-        factors = [(s + m**2) ** 2 * breit_wigner(s, m, width) for m, width in process.resonances]
-        return reduce(mul, factors)
-
-    return reference
 
 
 @dataclass(frozen=True)
@@ -104,14 +81,27 @@ class Target:
         return values[:, None]
 
     def encode(self, X: Floats, pieces: Floats) -> Floats:
-        q = pieces / self.references(X)
-        signs, floors = np.array(self.signs), np.array(self.floors)
-        f = np.empty_like(q)
-        f[:, signs != 0] = np.log(np.abs(q[:, signs != 0]))
-        f[:, floors > 0] = np.arcsinh(q[:, floors > 0] / (_KNEE * floors[floors > 0]))
-        if (parts := (signs == 0) & (floors == 0)).any():
-            f[:, parts] = q[:, parts] * np.exp(-f[:, signs != 0].mean(axis=1, keepdims=True))
-        return f
+        return np.column_stack(self.link(list((pieces / self.references(X)).T)))
+
+    def link(self, q: Columns) -> Columns:
+        """f from the ratios q, for arrays or symbols."""
+        logs = {j: np.log(abs(q[j])) for j, sign in enumerate(self.signs) if sign}
+        return [
+            logs[j]
+            if j in logs
+            else np.arcsinh(q[j] / (_KNEE * floor))
+            if floor
+            else q[j] * np.exp(-_mean(list(logs.values())))
+            for j, floor in enumerate(self.floors)
+        ]
+
+    def slopes(self, q: Floats) -> Floats:
+        """How much each ratio changes with its f."""
+        signed, floors = np.array(self.signs) != 0, np.array(self.floors)
+        slopes = np.hypot(q, _KNEE * floors)
+        if (parts := ~signed & (floors == 0)).any():
+            slopes[:, parts] = np.exp(np.log(slopes[:, signed]).mean(axis=1, keepdims=True))
+        return slopes
 
     def decode(self, x: Columns, f: Columns) -> Columns:
         """The outputs, for arrays or symbols."""
@@ -123,8 +113,7 @@ class Target:
             elif floor:
                 pieces.append(_KNEE * floor * np.sinh(value))
             else:
-                mean = logs[0] if len(logs) == 1 else sum(logs[1:], logs[0]) / len(logs)
-                pieces.append(value * np.exp(mean))
+                pieces.append(value * np.exp(_mean(logs)))
         if self.reference:
             pieces = [piece * self.reference(*x) for piece in pieces]
         return self.amplitude.combine(x, pieces)
@@ -153,26 +142,19 @@ class Target:
         errors = [self.errors(X, f + step, y) for step in _STEP * np.eye(f.shape[1])]
         return np.maximum(np.column_stack(errors) / _STEP, 1.0)
 
-    def program(self) -> Program:
-        """From (x, f) to the outputs."""
-        d = len(self.amplitude.domain.names)
-        return Program.trace(lambda *v: self.decode(v[:d], v[d:]), d + len(self.signs))
+    def std(self, x: Columns, f: Columns, g: Columns) -> Columns:
+        """The outputs' errors, where exp(g) is the error of each f; for arrays or symbols."""
+        centre = self.decode(x, f)
+        variances: list[Any] = [0.0] * len(centre)
+        for i, log_error in enumerate(g):
+            moved = self.decode(x, [*f[:i], f[i] + _STEP, *f[i + 1 :]])
+            for j, (a, b) in enumerate(zip(moved, centre, strict=True)):
+                variances[j] += ((a - b) * (np.exp(log_error) / _STEP)) ** 2
+        return [np.sqrt(variance) for variance in variances]
 
-    def std_program(self) -> Program:
-        """From (x, f, g) to the outputs' errors, where exp(g) is the error of each f."""
-        d, k = len(self.amplitude.domain.names), len(self.signs)
 
-        def std(*values: Any) -> Columns:
-            x, f, g = values[:d], values[d : d + k], values[d + k :]
-            centre = self.decode(x, f)
-            variances: list[Any] = [0.0] * len(centre)
-            for i in range(k):
-                moved = self.decode(x, [*f[:i], f[i] + _STEP, *f[i + 1 :]])
-                for j, (a, b) in enumerate(zip(moved, centre, strict=True)):
-                    variances[j] += ((a - b) * (np.exp(g[i]) / _STEP)) ** 2
-            return [np.sqrt(variance) for variance in variances]
-
-        return Program.trace(std, d + 2 * k)
+def _mean(values: Columns) -> Any:
+    return values[0] if len(values) == 1 else sum(values[1:], values[0]) / len(values)
 
 
 def _typical(q: Floats, wanted: Any) -> tuple[float, ...]:

@@ -21,15 +21,15 @@ from treelevel.extras import require
 from treelevel.files import PathLike, to_json
 from treelevel.model import Program
 from treelevel.surrogate.adaptive.assembly import axes, build_model, build_trees
-from treelevel.surrogate.adaptive.cell import Box
+from treelevel.surrogate.adaptive.box import Box
 from treelevel.surrogate.adaptive.checking import Check, check, largest_jump
 from treelevel.surrogate.adaptive.evaluation_store import EvaluationStore, Floats
 from treelevel.surrogate.adaptive.evaluator import Evaluator
 from treelevel.surrogate.adaptive.extension import Extension
+from treelevel.surrogate.adaptive.poles import Poles, Reference, breit_wigner_reference
 from treelevel.surrogate.adaptive.refinement import Refiner
 from treelevel.surrogate.adaptive.sample import Sample
-from treelevel.surrogate.adaptive.summary import record, validation, verdict
-from treelevel.surrogate.adaptive.target import Reference, resonance_reference
+from treelevel.surrogate.adaptive.summary import SURPRISE, is_in_doubt, record, validation, verdict
 from treelevel.surrogate.estimator import Surrogate
 
 DEFAULT_CALLS = 10_000
@@ -96,7 +96,7 @@ def train_surrogate(
         raise InputError("the paper's method needs a process, and has no tolerance or reference")
     if method == "adaptive" and n_regions != 1:
         raise InputError("only the paper's method has regions")
-    reference = _checked_reference(reference, amplitude) or resonance_reference(amplitude)
+    reference = _checked_reference(reference, amplitude) or breit_wigner_reference(amplitude)
     extension = Extension(extend, amplitude, reference) if extend else None
 
     with (
@@ -115,7 +115,7 @@ def train_surrogate(
     training = surrogate.training_
     training["amplitude"] = {"name": amplitude.name, "parameters": amplitude.parameters}
     training |= json.loads(to_json(training))
-    if training.get("tolerance_met") is False or training.get("failing_region"):
+    if is_in_doubt(training):
         warnings.warn(verdict(training), TreelevelWarning, stacklevel=3)
     return surrogate
 
@@ -131,7 +131,10 @@ def _train_cells(
 ) -> Surrogate:
     amplitude = evaluator.amplitude
     chart = extension.chart if extension else amplitude.chart
-    boxes = extension.boxes if extension else [Box(np.array(chart.low), np.array(chart.high))]
+    boxes = extension.boxes if extension else [Box.of(chart)]
+    poles = (
+        extension.poles if extension else Poles.of(amplitude, reference, boxes[0].locator(chart))
+    )
     # A plain budget is there to be spent. A tolerance below the noise is not worth many calls.
     averaging = 3 if tolerance else 10
     goal = _MARGIN * (tolerance or MIN_TOLERANCE)
@@ -141,21 +144,22 @@ def _train_cells(
     reserve = int(np.clip(budget // 20, 10, 5000))
     budget = max(budget, len(earlier) + reserve)
     rng = np.random.default_rng([seed, len(earlier)])
-    refiner = Refiner(evaluator, chart, boxes, goal, averaging, rng, n_jobs)
+    refiner = Refiner(evaluator, chart, boxes, poles, goal, averaging, rng, n_jobs)
     refiner.start(earlier, budget - reserve, reference, extension.target if extension else None)
     finished, checked = _refine_and_check(refiner, budget, reserve, tolerance)
 
     trees = build_trees(refiner, checked)
     values, spread = extension.join(trees) if extension else trees[0]
-    model = build_model(refiner.target, chart, refiner.cusps, values, spread)
+    model = build_model(refiner, values, spread)
 
-    def leaf_values(u: Floats) -> Floats:
-        return model.forest.predict(np.column_stack(axes(list(u.T), refiner.cusps)))
+    def outputs(X: Floats, u: Floats) -> Floats:
+        columns = np.broadcast_arrays(*axes(list(X.T), list(u.T), poles, refiner.cusps))
+        return model.outputs(np.hstack([X, model.forest.predict(np.column_stack(columns))]))
 
     training = record(refiner, checked, tolerance, finished) | {
         "max_calls": budget,
         "n_leaves": model.forest.n_leaves,
-        "largest_jump": largest_jump(values, chart, refiner.target, leaf_values),
+        "largest_jump": largest_jump(values, chart, refiner.target, outputs),
     }
     if extension:
         training["extends"] = {**extension.old.training_, "validation": extension.old.validation_}
@@ -207,12 +211,17 @@ def _train_paper(
 def _refine_and_check(
     refiner: Refiner, budget: int, reserve: int, tolerance: float | None
 ) -> tuple[bool, Check]:
-    """Check points that miss the tolerance join the sample, and new ones judge the result."""
+    """Check points that miss the tolerance join the sample, and new ones judge the result.
+
+    Without a tolerance, they miss if they are far worse than any training point.
+    """
     while True:
         finished = refiner.refine(budget - reserve)
         n_calls = min(reserve, max(300, refiner.evaluator.n_calls // 10))
-        checked = check(refiner, n_calls, tolerance or np.inf)
-        missed = (checked.errors > (tolerance or np.inf)) & ~checked.noisy
+        expected = max(refiner.goal, *(cell.worst for cell in refiner.leaves))
+        allowed = tolerance or SURPRISE * expected
+        checked = check(refiner, n_calls, allowed)
+        missed = (checked.errors > allowed) & ~checked.noisy
         if not (finished and missed.any()) or refiner.calls_left < n_calls:
             return finished, checked
         refiner.learn(checked.points)
@@ -255,12 +264,12 @@ def _checked_reference(reference: Reference | None, amplitude: Amplitude) -> Ref
     d, k = len(amplitude.domain.names), len(amplitude.piece_names)
     try:
         Program.trace(lambda *v: amplitude.combine(v[:d], v[d:]), d + k)
-        if reference is not None:
-            Program.trace(reference, d)
+        for function in filter(None, [reference, *(r.s for r in amplitude.resonances)]):
+            Program.trace(function, d)
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(
-            f"a reference takes {', '.join(amplitude.domain.names)}; it and combine may use only "
-            f"operators and NumPy ufuncs: {error}"
+            f"a reference or a resonance's s takes {', '.join(amplitude.domain.names)}; they and "
+            f"combine may use only operators and NumPy ufuncs: {error}"
         ) from error
     return reference
 
