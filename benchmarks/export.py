@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import treelevel as tl
-from benchmarks.harness import Bench, measure, run_process
+from benchmarks.harness import Bench, folder_in, measure, run_process
 from treelevel.surrogate.paper import paper_points
 from treelevel.surrogate.paper.boosters import fit_regressors, to_model
 from treelevel.surrogate.paper.regions import region_axes, region_of
@@ -107,7 +107,7 @@ def _provider(library: ctypes.CDLL, X: np.ndarray, repeats: int = 5) -> tuple[fl
 
 @cache
 def _openloops(n: int) -> tuple[float, np.ndarray]:
-    folder = os.environ["OpenLoopsPath"] = os.environ["OPENLOOPS_PATH"]  # noqa: SIM112
+    folder = os.environ["OpenLoopsPath"] = str(folder_in("OPENLOOPS_PATH"))  # noqa: SIM112
     library = ctypes.CDLL(f"{folder}/lib/libopenloops.so")
     threading.stack_size(1 << 29)
     with ThreadPoolExecutor(1) as large_stack:
@@ -179,12 +179,19 @@ def tl2cgen(bench: Bench) -> None:
 
 
 def eft(bench: Bench) -> None:
-    """200 trees of depth 5 with nine outputs, on the ZH model."""
+    """Trees of depth 5 with nine outputs, on the ZH model. The peer has 200."""
     from xgboost import XGBRegressor
 
     sample = tl.ZHModel().simulate(10_000 if bench.quick else 50_000, random_state=0)
     X, weights = sample.features.to_numpy(float), sample.weights
-    fresh = tl.ZHModel().simulate(20_000, random_state=1).features.to_numpy(float)
+    test = tl.ZHModel().simulate(20_000, random_state=1, summed=True)
+    fresh, sm = test.features.to_numpy(float), test.weights.sm
+    truth = test.weights.monomials / sm[:, None]
+    variance = sm @ (truth - np.average(truth, axis=0, weights=sm)) ** 2
+
+    def unexplained(prediction: np.ndarray) -> float:
+        return float(np.mean(sm @ (prediction - truth) ** 2 / variance))
+
     peer = XGBRegressor(
         n_estimators=200,
         max_depth=5,
@@ -198,13 +205,20 @@ def eft(bench: Bench) -> None:
         bench, [peer.get_booster()], np.zeros(len(fresh), int), fresh, k, "-O3"
     )
     np.testing.assert_allclose(values, peer.predict(fresh), rtol=1e-3, atol=1e-2)
-    for leaves in ("constant", "linear"):
-        bit = tl.BoostedInformationTree(n_trees=200, max_depth=5, leaves=leaves, n_jobs=1)
-        library = _export(bench, bit.fit(X, weights), leaves)
-        forest = bit.model_.forest
-        bench.value("trees, leaves", f"{forest.n_trees}, {forest.n_leaves}")
-        ours, values = _calls("exported", getattr(library, f"{leaves}_eval"), fresh, k)
-        bench.compare(f"{leaves} leaves", ours, {"tl2cgen, constant leaves": peer_ns}, "ns")
+    bench.value("tl2cgen: unexplained", unexplained(values))
+    stopped = min(
+        (unexplained(peer.predict(fresh, iteration_range=(0, n))), n) for n in range(5, 200, 5)
+    )
+    bench.value("the same at its best number of trees", "{:.3g} with {}".format(*stopped))
+    for leaves, n_trees in (("constant", 200), ("linear", 200), ("linear", 20)):
+        bit = tl.BoostedInformationTree(n_trees=n_trees, max_depth=5, leaves=leaves, n_jobs=1)
+        if n_trees < 200:
+            bit.set_params(learning_rate=0.2)
+        name = f"{leaves}_{n_trees}"
+        library = _export(bench, bit.fit(X, weights), name)
+        ours, values = _calls("exported", getattr(library, f"{name}_eval"), fresh, k)
+        bench.compare(f"{n_trees} trees, {leaves} leaves", ours, {"tl2cgen": peer_ns}, "ns")
+        bench.value("unexplained", unexplained(values))
         bench.value("largest difference from Python", np.abs(values - bit.predict(fresh)).max())
 
 
