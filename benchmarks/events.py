@@ -1,7 +1,6 @@
 """Reading events: LHE against pylhe, large inputs, several jobs, and columnar files."""
 
 import gzip
-import shutil
 import sys
 import tempfile
 import time
@@ -70,15 +69,13 @@ def large(bench: Bench) -> None:
 
 
 def parallel(bench: Bench) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        count = 4 if bench.quick else 20
-        tl.read_events(bench.data / SAMPLES[0])
-        paths = [shutil.copy(bench.data / SAMPLES[0], f"{folder}/{i}.lhe.gz") for i in range(count)]
-        one, two = (
-            measure(lambda n=n: len(tl.read_events(paths, n_jobs=n)), clock=time.perf_counter)[0]
-            for n in (1, 2)
-        )
-        bench.compare(f"{count} files of 20,000 events, two jobs", two, {"one": one}, "s")
+    paths = sorted(bench.data.glob("eft/smeftsim_VBFH-*.lhe.gz"))[:4]
+    tl.read_events(paths[0])
+    one, two = (
+        measure(lambda n=n: tl.read_events(paths, n_jobs=n), 5, time.perf_counter)[0]
+        for n in (1, 2)
+    )
+    bench.compare(f"{len(paths)} files of 10,000 events, two jobs", two, {"one": one}, "s")
 
 
 def columns(bench: Bench) -> None:

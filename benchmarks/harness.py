@@ -5,10 +5,25 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from treelevel.errors import MissingExtraError
+
+
+class Unavailable(Exception):
+    """Something that a benchmark needs is not on this machine."""
+
+
+def folder_in(variable: str) -> Path:
+    """The folder that an environment variable names."""
+    if not os.environ.get(variable):
+        raise Unavailable(f"{variable} is not set")
+    return Path(os.environ[variable])
 
 
 @dataclass(frozen=True)
@@ -17,13 +32,23 @@ class Bench:
 
     quick: bool = False
     parts: Sequence[str] = ()
+    failures: list[Exception] = field(default_factory=list)
 
     @property
     def data(self) -> Path:
         """The folder of reference data."""
-        if "TREELEVEL_REFERENCE_DATA" not in os.environ:
-            raise SystemExit("set TREELEVEL_REFERENCE_DATA to the folder of reference data")
-        return Path(os.environ["TREELEVEL_REFERENCE_DATA"])
+        return folder_in("TREELEVEL_REFERENCE_DATA").resolve()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Go on after work that lacks a peer or data, or that fails."""
+        try:
+            yield
+        except (Unavailable, ModuleNotFoundError, MissingExtraError) as error:
+            print(f"  skipped: {error}", flush=True)
+        except Exception as error:
+            traceback.print_exc()
+            self.failures.append(error)
 
     def run_parts(self, *parts: Callable[["Bench"], None]) -> None:
         """Run those of the functions that were asked for, as in `topic:part`."""
@@ -32,7 +57,8 @@ class Bench:
             raise SystemExit(f"no part {', '.join(unknown)}; there are {', '.join(named)}")
         for name in self.parts or named:
             self.heading(name)
-            named[name](self)
+            with self.attempt():
+                named[name](self)
 
     def heading(self, text: str) -> None:
         print(f"\n{text}", flush=True)
@@ -91,7 +117,7 @@ def run_process(command: Sequence[Any], env: dict[str, str] | None = None) -> Us
         env={**os.environ, **(env or {})},
     )
     if done.returncode:
-        raise SystemExit(f"failed: {' '.join(arguments)}")
+        raise RuntimeError(f"failed: {' '.join(arguments)}")
     output, _, figures = done.stdout.rpartition("\n")
     wall, cpu, peak = json.loads(figures)
     return Usage(wall, cpu, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, output)
