@@ -62,3 +62,17 @@ def test_wrong_content_is_a_model_file_error(tmp_path, kind, message):
     store.save(tmp_path / "m.tlm", kind, {})
     with pytest.raises(tl.ModelFileError, match=message):
         tl.load(tmp_path / "m.tlm")
+
+
+@pytest.mark.parametrize("large", [0, 2**30])
+@pytest.mark.parametrize("seed", range(4))
+def test_either_compressor_writes_a_zlib_stream_that_comes_back(tmp_path, monkeypatch, large, seed):
+    monkeypatch.setattr(store, "_LARGE_BYTES", large)
+    rng = np.random.default_rng(seed)
+    sizes = (10 ** rng.uniform(-0.5, 5.3, 30)).astype(int)
+    arrays = [rng.normal(size=n) * rng.integers(2) + 0.0 for n in sizes]
+    store.save(tmp_path / "m.tlm", "test", {"arrays": arrays})
+    read = store.load(tmp_path / "m.tlm")[1]["arrays"]
+    assert all(map(np.array_equal, read, arrays))
+    payload = zlib.decompress((tmp_path / "m.tlm").read_bytes()[60:])
+    assert payload.endswith(arrays[-1].view(np.uint8).reshape(-1, 8).T.tobytes())
