@@ -24,6 +24,14 @@ def test_a_failed_write_leaves_the_earlier_output_whole(tmp_path, failure):
     assert getattr(caught.value, "filename", str(output)) == str(output)
 
 
+def test_files_that_belong_together_are_replaced_together(tmp_path):
+    (tmp_path / "a.h").write_text("earlier")
+    (tmp_path / "a.c").mkdir()
+    with pytest.raises(InputError, match=r"a\.c"):
+        files.write_files({tmp_path / "a.h": b"new", tmp_path / "a.c": b"new"})
+    assert [path.read_text() for path in tmp_path.glob("*.h")] == ["earlier"]
+
+
 def test_json_is_standard():
     assert json.loads(files.to_json({"a": np.array([1.0, np.inf])})) == {"a": [1.0, None]}
 
