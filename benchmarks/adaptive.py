@@ -1,7 +1,9 @@
 """Adaptive training: gg → ZZ on shell, to 14 TeV, in κ_t, off shell and across the Higgs peak."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,12 @@ from benchmarks.peers import table_one, tuned_network, tuned_xgboost
 from treelevel.surrogate.paper import paper_points
 
 HIGGS_MASS, HIGGS_WIDTH = 125.0, 4.07e-3
+BANDS = (1, 1.96)
 QUANTILES = {"median": 0.5, "99th percentile": 0.99, "worst": 1.0}
 
 
 def run(bench: Bench) -> None:
-    bench.run_parts(on_shell, pretrained, threshold, couplings, off_shell, k_factor)
+    bench.run_parts(on_shell, pretrained, threshold, couplings, off_shell, k_factor, calibration)
 
 
 def _train(bench: Bench, amplitude: Any, **settings: Any) -> Any:
@@ -44,7 +47,7 @@ def _errors(
     for name, q in QUANTILES.items():
         theirs = {peer: np.quantile(errors, q) for peer, errors in others.items()}
         bench.compare(f"{where}: {name}", np.quantile(np.abs(value / y - 1), q), theirs)
-    shares = (np.mean(np.abs(value - y) <= z * std) for z in (1, 1.96))
+    shares = (np.mean(np.abs(value - y) <= z * std) for z in BANDS)
     bench.value(f"{where}: inside the 68% and 95% bands", "{:.1%}, {:.1%}".format(*shares))
 
 
@@ -145,24 +148,37 @@ def _off_shell_points(amplitude: Any, n: int, seed: int, peak: bool = False) -> 
     return X[domain.contains(X)][:n]
 
 
-def off_shell(bench: Bench) -> None:
-    """The peers get as many exact values, drawn like the test points."""
-    exact, calls = tl.amplitudes.ggzz(offshell=True), 20_000 if bench.quick else 500_000
-    model = _train(bench, exact, max_calls=calls)
-    seen = _off_shell_points(exact, calls, seed=0)
-    values = exact(seen)
-    effort = 0.1 if bench.quick else 1.0
-    peers = [tune(seen, values, effort=effort) for tune in (tuned_xgboost, tuned_network)]
-    for peer in peers:
-        bench.value(f"{peer.name}: settings", peer.settings)
+def _off_shell_errors(bench: Bench, model: Any, exact: Any, *peers: Any) -> None:
     for where, peak in (("everywhere", False), ("Higgs peak", True)):
         X = _off_shell_points(exact, 50_000, seed=1, peak=peak)
         _errors(bench, where, model, X, exact(X), *peers)
-    # The reference table has no Higgs width, which matters only within a GeV or so of the peak.
+    # The reference table has no Higgs width. Here, that changes a value by less than 10⁻⁵.
     table = pd.read_csv(bench.data / "amplitudes" / "ggzz_offshell.csv")
-    table = table[model.domain_.contains(table) & (np.abs(table["sqrt_s"] - HIGGS_MASS) > 5)]
+    distance = np.abs(table["sqrt_s"] - HIGGS_MASS)
+    table = table[model.domain_.contains(table) & (distance > 160 * HIGGS_WIDTH)]
     errors = np.abs(model.predict(table) / table["m2"] - 1)
     bench.value(f"against {len(table)} OpenLoops values: worst", errors.max())
+    near = errors[distance < 10]
+    bench.value(f"the {len(near)} within 10 GeV of the peak: worst", near.max())
+
+
+def _peers(bench: Bench, points: str, X: np.ndarray, y: np.ndarray) -> list[Any]:
+    peers = []
+    for tune in (tuned_xgboost, tuned_network):
+        peer = tune(X, y, effort=0.1 if bench.quick else 1.0)
+        peers.append(replace(peer, name=f"{peer.name}, {points}"))
+        bench.value(f"{peers[-1].name}: settings", peer.settings)
+    return peers
+
+
+def off_shell(bench: Bench) -> None:
+    """The peers get the very points of our training and, again, as many drawn like the test's."""
+    exact, calls = tl.amplitudes.ggzz(offshell=True), 20_000 if bench.quick else 500_000
+    model = _train(bench, exact, max_calls=calls)
+    ours = pd.DataFrame(model.evaluations_).dropna()[list(exact.domain.names)].to_numpy()
+    sets = {"our points": ours, "uniform": _off_shell_points(exact, calls, seed=0)}
+    peers = [peer for name, X in sets.items() for peer in _peers(bench, name, X, exact(X))]
+    _off_shell_errors(bench, model, exact, *peers)
 
 
 def k_factor(bench: Bench) -> None:
@@ -171,8 +187,43 @@ def k_factor(bench: Bench) -> None:
     def reference(sqrt_s: Any, cos_theta: Any, m3: Any, m4: Any) -> Any:
         return 1 + 4e6 * tl.amplitudes.breit_wigner(sqrt_s**2, HIGGS_MASS, HIGGS_WIDTH)
 
-    exact = tl.amplitudes.ggzz(offshell=True, pieces=False, sqrt_s_max=150)
-    calls = 20_000 if bench.quick else 500_000
+    exact = tl.amplitudes.ggzz(offshell=True, pieces=False)
+    calls = 20_000 if bench.quick else 1_500_000
     model = _train(bench, exact, reference=reference, tolerance=1e-4, max_calls=calls)
-    X = _off_shell_points(exact, 50_000, seed=1, peak=True)
-    _errors(bench, "Higgs peak", model, X, exact(X))
+    _off_shell_errors(bench, model, exact)
+
+
+def _function(X: np.ndarray) -> np.ndarray:
+    return np.cosh(X[:, 0] - 2 * X[:, -1] ** 2) / (1.3 + np.sin(2 * X.sum(axis=1)) * X[:, 0] / 2)
+
+
+def calibration(bench: Bench) -> None:
+    """A function of one to four inputs: exact, and with noise of 10⁻³ that it states or not."""
+    rng = np.random.default_rng(0)
+
+    def noisy(X: np.ndarray) -> np.ndarray:
+        return _function(X) * rng.normal(1, 1e-3, len(X))
+
+    cases: dict[str, tuple[Any, dict[str, Any]]] = {
+        "exact": (_function, {"tolerance": 1e-4}),
+        "stated noise": (
+            lambda X: (noisy(X), np.full(len(X), 1e-3)),
+            {"outputs": ["value", "accuracy"], "max_calls": 2000},
+        ),
+        "unstated noise": (noisy, {"max_calls": 2000}),
+    }
+    for (name, (function, settings)), d in product(cases.items(), (1, 2, 3, 4)):
+        X, shares = rng.random((10_000, d)), []
+        for seed in range(2 if bench.quick else 40 // d):
+            model = tl.Surrogate.from_amplitude(
+                function,
+                domain={f"x{i}": (0, 1) for i in range(d)},
+                random_state=seed,
+                n_jobs=1,
+                **settings,
+            )
+            value, std = model.predict(X, return_std=True)
+            shares.append([100 * np.mean(np.abs(value - _function(X)) <= z * std) for z in BANDS])
+        figures = np.column_stack([np.mean(shares, axis=0), np.std(shares, axis=0)]).ravel()
+        text = "{:.1f} ± {:.1f}, {:.1f} ± {:.1f}".format(*figures)
+        bench.value(f"{name}, {d} inputs: % inside the bands, over seeds", text)

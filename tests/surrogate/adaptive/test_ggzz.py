@@ -55,8 +55,11 @@ def test_kappa_t_terms_give_any_coupling():
     assert np.max(np.abs(difference) / tl.amplitudes.ggzz()(X)) < 1e-6
 
 
-def test_the_higgs_peak_off_shell():
-    exact = tl.amplitudes.ggzz(offshell=True, mass_range=(40, 50), sqrt_s_max=130, pt_min=10)
+@pytest.mark.parametrize("pieces", [True, False])
+def test_the_higgs_peak_off_shell(pieces):
+    exact = tl.amplitudes.ggzz(
+        offshell=True, mass_range=(40, 50), sqrt_s_max=130, pt_min=10, pieces=pieces
+    )
     model = tl.Surrogate.from_amplitude(exact, tolerance=1e-4, n_jobs=1)
     X = np.random.default_rng(0).uniform([-1.57, -0.9, 40, 40], [1.57, 0.9, 50, 50], (1000, 4))
     X[:, 0] = 125 + 2e-3 * np.tan(X[:, 0])

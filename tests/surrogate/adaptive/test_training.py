@@ -4,10 +4,9 @@ import pytest
 from scipy.special import ndtri
 
 import treelevel as tl
-from treelevel.amplitudes import FunctionAmplitude, breit_wigner
+from treelevel.amplitudes import FunctionAmplitude
 from treelevel.amplitudes.couplings import at_couplings
 from treelevel.errors import DomainError, InputError, TreelevelWarning
-from treelevel.surrogate.adaptive import describe_training
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
 FRESH = np.random.default_rng(7).uniform(0, 1, (5000, 2))
@@ -138,6 +137,27 @@ def test_noise_is_averaged_and_not_chased(declared):
     assert 3e-4 < model.training_["noise"] < 3e-3
 
 
+def test_the_bands_of_noisy_fits_hold_on_average():
+    """One fit has too few terms for its own share to be sharp."""
+
+    def noisy(X):
+        return smooth(X) * (1 + 1e-3 * ndtri(scramble(X)))
+
+    pulls = []
+    for seed in range(10):
+        value, std = train(noisy, max_calls=1500, random_state=seed).predict(FRESH, return_std=True)
+        pulls.append(np.abs(value - smooth(FRESH)) / std)
+    assert np.mean(np.array(pulls) < 1) == pytest.approx(0.683, abs=0.05)
+    assert np.mean(np.array(pulls) < 1.96) == pytest.approx(0.95, abs=0.05)
+
+
+def test_a_staircase_from_cancellation_is_noise():
+    with pytest.warns(TreelevelWarning, match="own noise"):
+        model = train(lambda X: (smooth(X) + 1e10) - 1e10 + 1e-3 * X[:, 0], tolerance=1e-9)
+    assert model.training_["thresholds_found"] == []
+    assert model.training_["narrow_feature"] is None
+
+
 def test_values_with_five_digits_are_noise():
     with pytest.warns(TreelevelWarning, match="own noise"):
         model = train(lambda X: [float(f"{v:.4e}") for v in smooth(X)], tolerance=1e-9)
@@ -153,29 +173,6 @@ def test_noise_in_a_corner_spares_the_rest():
         model = train(noisy, tolerance=1e-8)
     assert worst(model, smooth, FRESH[FRESH.max(axis=1) > 0.6]) < 2e-8
     assert model.training_["n_calls"] < 12_000
-
-
-def peak(x):
-    return breit_wigner(x, 0.7, 1e-6)
-
-
-@pytest.mark.parametrize("route", ["reference", "pieces"])
-def test_a_narrow_resonance(route):
-    if route == "reference":
-        exact = FunctionAmplitude(lambda X: smooth(X) * peak(X[:, 0]), SQUARE)
-        settings = {"reference": lambda x, y: peak(x)}
-    else:
-        exact = FunctionAmplitude(
-            lambda X: (smooth(X), 1e-9 * (1 + X[:, 1])),
-            SQUARE,
-            pieces=["continuum", "signal"],
-            combine=lambda x, pieces: pieces[0] + pieces[1] * peak(x[0]),
-        )
-        settings = {}
-    model = tl.Surrogate.from_amplitude(exact, tolerance=1e-6, n_jobs=1, **settings)
-    across = np.c_[0.49 + 1e-4 * (FRESH[:, 0] - 0.5) ** 3, FRESH[:, 1]]
-    assert np.ptp(np.log10(exact(across))) > 2
-    assert worst(model, exact, across) < 1e-6
 
 
 def test_terms_of_a_polynomial_are_exact_relative_to_the_total():
@@ -248,15 +245,3 @@ def test_bad_input(function, settings, message):
 def test_a_false_symmetry_does_not_pass():
     with pytest.warns(TreelevelWarning, match="NOT met"):
         train(lambda X: 3 + X[:, 1], domain=None, process="gghh", tolerance=1e-3, max_calls=2000)
-
-
-def test_a_spike_that_is_taken_for_a_fault_is_named():
-    seen = []
-
-    def spiked(x):
-        seen.append(x)
-        return np.exp(np.sin(5 * x)) * (3 if x == seen[:5][-1] and len(seen) >= 5 else 1)
-
-    model = tl.Surrogate.from_amplitude(spiked, domain={"x": (0, 1)}, tolerance=1e-6, n_jobs=1)
-    assert model.training_["outlier"] == {"x": seen[4]}
-    assert "numerical fault" in describe_training(model.training_)

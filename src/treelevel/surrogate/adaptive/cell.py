@@ -1,7 +1,8 @@
 """A box in the chart's coordinates that becomes one leaf, and the points that train it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +14,15 @@ from treelevel.surrogate.adaptive.poles import Expansion
 from treelevel.surrogate.adaptive.polynomials import NO_FIT, Fit, Size, lowest_terms
 from treelevel.surrogate.adaptive.sample import Sample
 from treelevel.surrogate.adaptive.target import Target
+from treelevel.surrogate.node import Node
 from treelevel.surrogate.terms import Terms
 
 Rows = NDArray[np.int64]
 
 
 @dataclass(eq=False)
-class Cell:
-    """A node of the growing tree. Until it has `children`, it is a leaf."""
+class Cell(Node):
+    """A node of the growing tree, with its fit while it is a leaf."""
 
     box: Box
     rows: Rows  # of the sample
@@ -46,15 +48,6 @@ class Cell:
     noise: Size | None = None  # fitted to that scatter
     frozen: bool = False
 
-    cut: tuple[int, float] = (0, 0.0)
-    children: Sequence["Cell"] = ()
-
-    def leaves(self) -> Iterator["Cell"]:
-        if not self.children:
-            yield self
-        for child in self.children:
-            yield from child.leaves()
-
     def terms(self, size: int) -> Terms:
         return (self.expansion.terms if self.expansion else lowest_terms)(self.reach, size)
 
@@ -79,11 +72,11 @@ class Cell:
         # The scatter is a difference of two values.
         return np.maximum(sigma, np.exp(self.noise.log(self.box.local(points.u)))[:, 0] / 2**0.5)
 
-    def halves(self, axis: int, threshold: float, u: Floats) -> list["Cell"]:
+    def halves(self, axis: int, threshold: float, u: Floats) -> list[Self]:
         """The two cells that a cut would give. `u` holds the coordinates of the whole sample."""
         left = u[self.rows, axis] <= threshold
         return [
-            Cell(
+            type(self)(
                 box,
                 self.rows[side],
                 self.size,
@@ -95,7 +88,7 @@ class Cell:
             for box, side in zip(self.box.halves(axis, threshold), (left, ~left), strict=True)
         ]
 
-    def give_way(self, successors: Sequence["Cell"], cut: tuple[int, float]) -> None:
+    def give_way(self, successors: Sequence[Self], cut: tuple[int, float]) -> None:
         """Become the one successor, or the parent of two."""
         if len(successors) == 1:
             vars(self).update(vars(successors[0]))
@@ -112,7 +105,7 @@ class Cell:
         if not cuts:
             self.box = replace(self.box, cusps=tuple(touching))
             return
-        self.cut, self.children = cuts[0], self.halves(*cuts[0], u)
+        self.give_way(self.halves(*cuts[0], u), cuts[0])
         for child in self.children:
             child.separate(cusps, u)
 

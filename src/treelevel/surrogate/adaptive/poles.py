@@ -27,6 +27,7 @@ Locate = Callable[[Floats], Floats]
 
 # C gets this many terms for each one of S and of R, which matter only close to the peak.
 _CONTINUUM_SHARE = 3
+_FLANK = 1.5
 _BISECTIONS = 36
 # Any nearer to a pole without a width, rounding of the inputs would show in the values.
 _NEAREST = 1e-7
@@ -89,8 +90,12 @@ class Poles:
         return cls(amplitude.resonances, reference if peaked else None)
 
     @property
-    def n_factors(self) -> int:
-        return 2 * len(self.resonances) + bool(self.resonances)
+    def n_axes(self) -> int:
+        return 3 * len(self.resonances) + bool(self.resonances)
+
+    def axes(self, x: Columns) -> list[Any]:
+        """What leaves need besides the chart: the `factors`, then each |z|."""
+        return [*self.factors(x), *(abs(resonance.offset(x)) for resonance in self.resonances)]
 
     def factors(self, x: Columns) -> list[Any]:
         """What multiplies the polynomials in the ratio to the reference: 1, then each P and zP."""
@@ -139,9 +144,24 @@ class Expansion:
     crossovers: Floats
 
     @property
-    def columns(self) -> list[int]:
-        """The places of its factors among `Poles.factors`."""
+    def factor_axes(self) -> list[int]:
+        """The places of its factors among `Poles.axes`."""
         return [0, *(2 * number + k for number in self.near for k in (1, 2))]
+
+    @property
+    def distance_axes(self) -> list[int]:
+        """The places of its |z| among `Poles.axes`."""
+        return [1 + 2 * len(self.poles.resonances) + number for number in self.near]
+
+    @property
+    def flanks(self) -> Floats:
+        """(2, resonances): the range of |z| in which errors are unlike those off the peak."""
+        return np.outer([0, _FLANK], self.crossovers)
+
+    def distances(self, X: Floats) -> Floats:
+        """Each |z|, from −1 to 1 over its flank."""
+        distances = np.abs([resonance.offset(X.T) for resonance in self.resonances]).T
+        return np.minimum(2 * distances / self.flanks[1] - 1, 1)
 
     @property
     def resonances(self) -> list[Resonance]:
@@ -149,7 +169,7 @@ class Expansion:
 
     def terms(self, reach: Floats, size: int) -> Terms:
         """The terms of all polynomials, so mixed that any first few are a fair choice."""
-        lowest, n_factors = lowest_terms(reach, size), len(self.columns)
+        lowest, n_factors = lowest_terms(reach, size), len(self.factor_axes)
         pace = np.where(np.arange(n_factors) == 0, 1, _CONTINUUM_SHARE)
         turns = np.arange(len(lowest))[:, None] * pace
         rows, factors = np.divmod(np.argsort(turns, axis=None, kind="stable")[:size], n_factors)
@@ -157,7 +177,7 @@ class Expansion:
 
     def factors(self, X: Floats) -> Floats:
         factors = self.poles.factors(list(X.T))
-        return np.column_stack([np.broadcast_to(factors[j], len(X)) for j in self.columns])
+        return np.column_stack([np.broadcast_to(factors[j], len(X)) for j in self.factor_axes])
 
     def shares(self, X: Floats) -> Floats:
         """The factors as they count in a relative error, before any value is known."""

@@ -22,6 +22,7 @@ _INSET = 2e-5
 _POOL, _MAX_POOL = 5, 800
 # Just above rounding, so that terms which repeat others get no weight.
 _RIDGE = 1e-13
+_SPARE_SIZES = 2
 # E log|z| for a standard Gaussian z.
 _MEAN_LOG = -0.635
 
@@ -122,7 +123,11 @@ def fit_polynomials(
     trials = [np.abs(left_out(size)).max(axis=1) for size in sizes]
     scores = np.array([np.sqrt(np.mean(trial**2)) for trial in trials])
     suffices = np.array([np.max(trial / weights) <= enough for trial in trials])
-    size = int(sizes[np.argmax(suffices | (scores <= 1.02 * scores.min()))])
+    best = int(np.argmax(suffices | (scores <= 1.02 * scores.min())))
+    # Under noise, the score hardly shows a bias that is as large as the fit's own scatter.
+    if np.median(sigma * weights) > 0.5 * np.median(trials[best]) and not suffices[best]:
+        best = min(int(scores.argmin()) + _SPARE_SIZES, len(sizes) - 1)
+    size = int(sizes[best])
 
     coefficients = solve(size)
     coefficients[0] += offset

@@ -33,6 +33,7 @@ _MAX_DEPTH = 60
 _MIN_WIDTH = 1e-11
 _MAX_SEARCHES = 3
 _MAX_CUSPS = 30
+_BESIDE_CUT = 1e-9
 
 
 @dataclass
@@ -230,7 +231,6 @@ class Refiner:
     def _place_features(self) -> None:
         """Cut through a narrow feature as at a threshold. Points then crowd there, all along it."""
         new, self._n_placed = self.features[self._n_placed :], len(self.features)
-        n_cusps = len(self.cusps)
         for feature in new:
             box, cusp = feature.around, feature.plane
             if cusp is None or len(self.cusps) >= _MAX_CUSPS:
@@ -241,9 +241,20 @@ class Refiner:
             if self.calls_left >= 1.5 * MAX_CALLS:
                 point = box.local(self.chart.coordinates(feature.X[None])[0])
                 cusp = find_cusp(self._encoded, box, point, axis, self.goal / 9) or cusp
-            self.cusps.append(cusp)
-        if len(self.cusps) > n_cusps:
-            self._restart()
+            self._cut_at(cusp)
+
+    def _cut_at(self, cusp: Cusp) -> None:
+        """Both sides get points at the cut, or one could miss the flank of a narrow peak."""
+        axis, at = cusp
+        for box in self.boxes:
+            d, gap = len(box.low), _BESIDE_CUT * (box.high[axis] - box.low[axis])
+            u = np.repeat(box.coordinates(self.rng.uniform(-1, 1, (2 * d - 1, d))), 2, axis=0)
+            u[:, axis] = at + gap * np.resize([-1, 1], len(u))
+            new = self.evaluate(u[box.contains(u)][: max(self.calls_left, 0)])
+            self.sample += new
+            self._retarget(self.target.broken(new.X[new.valid], new.pieces[new.valid]))
+        self.cusps.append(cusp)
+        self._restart()
 
     def _search(self, cells: Sequence[Cell]) -> bool:
         """Before a cell that converges slowly is split, look for a threshold in it."""
@@ -257,8 +268,7 @@ class Refiner:
                 self._encoded, cell.box, point, int(cell.reach.argmax()), self.goal / 9
             )
             if cusp is not None and cusp not in self.cusps:
-                self.cusps.append(cusp)
-                self._restart()
+                self._cut_at(cusp)
                 return True
         return False
 

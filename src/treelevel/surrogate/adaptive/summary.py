@@ -15,6 +15,7 @@ from treelevel.surrogate.validation import Comparison
 # The tolerance does not count as met if more of the check points than this miss it through noise.
 _MAX_NOISY_SHARE = 0.05
 _OUTLIER_NOISES = 100
+_ROUNDING = 1e-9
 # A check point this many times worse than all training points shows something that they missed.
 SURPRISE = 30.0
 
@@ -50,7 +51,9 @@ def record(
     names = amplitude.domain.names
     noise = max(relative_noise(cell, refiner.sample) for cell in leaves)
     points = refiner.sample + checked.points
-    stands_out = points.scatter.max() > max(_OUTLIER_NOISES * noise, tolerance or estimate)
+    stands_out = points.scatter.max() > max(
+        _OUTLIER_NOISES * noise, tolerance or estimate, _ROUNDING
+    )
     return {
         "method": "adaptive",
         "n_calls": evaluator.n_calls,
