@@ -59,7 +59,9 @@ def build_app() -> typer.Typer:
         )
         for module, commands in modules.items():
             for command in commands:
-                app.command()(getattr(importlib.import_module(f"{__name__}.{module}"), command))
+                function = getattr(importlib.import_module(f"{__name__}.{module}"), command)
+                # Left alone, the list of commands would cut each summary short.
+                app.command(short_help=function.__doc__.partition("\n")[0])(function)
         if group:
             apps[""].add_typer(app, name=group)
     apps[""].callback()(_root)

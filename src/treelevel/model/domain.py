@@ -112,7 +112,10 @@ class Domain:
     def __str__(self) -> str:
         names = (*self.names, *self.derived_names)
         ends = zip([*self.low, *self.derived_low], [*self.high, *self.derived_high], strict=True)
-        return ", ".join(f"{a:g} ≤ {n} ≤ {b:g}" for n, (a, b) in zip(names, ends, strict=True))
+        return ", ".join(
+            f"{low:g} ≤ " * bool(low > -np.inf) + name + f" ≤ {high:g}" * bool(high < np.inf)
+            for name, (low, high) in zip(names, ends, strict=True)
+        )
 
     def to_content(self) -> dict[str, Any]:
         return {

@@ -29,7 +29,7 @@ def run_demo(folder: Path, n_jobs: int | None = None) -> Path:
     with open_executor(None, min(2, resolve_jobs(n_jobs))) as pool:
         amplitude_half = pool.submit(_surrogate, folder)
         eft_half = _limits(folder)
-        report = Report("treelevel: a gg→ZZ surrogate, and SMEFT limits from ZH")
+        report = Report("A gg→ZZ surrogate, and SMEFT limits from ZH")
         report.extend(amplitude_half.result())
     report.extend(eft_half)
     return report.write(folder)

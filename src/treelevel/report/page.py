@@ -27,6 +27,8 @@ _STYLE = {
     "axes.linewidth": 1.0,
     "axes.labelsize": 12,
     "axes.titlesize": 12,
+    "figure.constrained_layout.w_pad": 0.1,
+    "figure.constrained_layout.h_pad": 0.07,
     "font.size": 11,
     "legend.fontsize": 10,
     "lines.linewidth": 1.6,
