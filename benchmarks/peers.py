@@ -2,13 +2,14 @@
 
 Every peer takes ``(X, y, sigma=None)`` with one output and returns a `Peer`. All of them get
 the same preparation: standardised inputs (after a logarithm for positive inputs that span a
-decade), and a standardised target (its logarithm where it is positive and exact). For an output
+decade), and a standardised target (its logarithm where it is positive). For an output
 that changes sign over many decades, pass its ratio to a positive one.
 """
 
 import functools
 import itertools
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -35,14 +36,14 @@ class _Prepared:
 
     def __init__(self, X: np.ndarray, y: np.ndarray, sigma: np.ndarray | None) -> None:
         self._log_inputs = (X.min(axis=0) > 0) & (X.max(axis=0) > 10 * X.min(axis=0))
-        self._log_target = sigma is None and y.min() > 0
+        self._log_target = y.min() > 0
         logged = self._logged(X)
         self._input_mean, self._input_std = logged.mean(axis=0), logged.std(axis=0)
         z = np.log(y) if self._log_target else y
         self._mean, self._std = z.mean(), z.std()
         self.X = self.inputs(X)
         self.z = (z - self._mean) / self._std
-        self.sigma = None if sigma is None else sigma / self._std
+        self.sigma = None if sigma is None else sigma / (y if self._log_target else 1) / self._std
 
     def _logged(self, X: np.ndarray) -> np.ndarray:
         return np.log(X, out=X.astype(float), where=self._log_inputs)
@@ -211,24 +212,32 @@ def tuned_network(
 
 
 def gaussian_process(X: np.ndarray, y: np.ndarray, sigma: np.ndarray | None = None) -> Peer:
-    """The likeliest of three Matérn processes, with one length scale for each input.
+    """The likeliest of three Matérn processes and a sum of two, with a length for each input.
 
     The marginal likelihood is maximised on at most 700 rows; the fit then uses all of them, at
     a cost that grows with their cube.
     """
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.gaussian_process import GaussianProcessRegressor
     from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
     data = _Prepared(X, y, sigma)
     variance = np.full(len(y), 1e-10) if data.sigma is None else data.sigma**2 + 1e-10
     rows = np.random.default_rng(0).permutation(len(y))[:700]
-    candidates = [
-        GaussianProcessRegressor(
-            ConstantKernel() * Matern(np.ones(X.shape[1]), nu=nu) + WhiteKernel(1e-5, (1e-12, 1)),
-            alpha=variance[rows],
-        ).fit(data.X[rows], data.z[rows])
-        for nu in (1.5, 2.5, np.inf)
-    ]
+
+    def matern(nu: float, size: float = 1.0) -> Any:
+        return ConstantKernel(size**2, (1e-10, 1e5)) * Matern(
+            np.full(X.shape[1], 2 * size**0.5), nu=nu
+        )
+
+    kernels = [matern(1.5), matern(2.5), matern(np.inf), matern(2.5) + matern(1.5, 0.05)]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        candidates = [
+            GaussianProcessRegressor(
+                kernel + WhiteKernel(1e-4, (1e-12, 1)), alpha=variance[rows]
+            ).fit(data.X[rows], data.z[rows])
+            for kernel in kernels
+        ]
     kernel = max(candidates, key=lambda gp: gp.log_marginal_likelihood_value_).kernel_
     start = time.process_time()
     model = GaussianProcessRegressor(kernel, alpha=variance, optimizer=None).fit(data.X, data.z)

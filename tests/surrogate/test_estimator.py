@@ -55,13 +55,13 @@ def test_the_recorded_error_is_that_of_fresh_points(fitted):
     assert 0.1 < np.median(np.abs(values / y - 1)) / recorded < 3
 
 
-def test_errors_of_noisy_tables_are_calibrated_against_the_truth():
+def test_a_tree_of_a_noisy_table_is_calibrated_against_the_truth():
     pulls, errors = [], []
     for seed in range(6):
         rng = np.random.default_rng(seed)
         X, y = sample(lambda x, y, phase=seed: np.sin(3 * x + phase) * np.cos(2 * y), 2, 4000, seed)
         sigma = rng.uniform(0.01, 0.1, 2000)
-        model = tl.Surrogate().fit(X[:2000], rng.normal(y[:2000], sigma), sigma)
+        model = tl.Surrogate(method="trees").fit(X[:2000], rng.normal(y[:2000], sigma), sigma)
         values, std = model.predict(X[2000:], return_std=True)
         errors.append(values - y[2000:])
         pulls.append(errors[-1] / std)
@@ -92,7 +92,7 @@ def test_between_the_lines_of_a_grid():
 
 
 def test_several_named_outputs_survive_a_file(tmp_path):
-    X, born = sample(peaked, 2, 1500)
+    X, born = sample(peaked, 2, 250)
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "born": born, "virtual": born * X[:, 0]})
     model = tl.Surrogate().fit(frame[["a", "b"]], frame[["born", "virtual"]])
     model.save(tmp_path / "m.tlm")

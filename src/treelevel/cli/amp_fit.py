@@ -52,7 +52,8 @@ def fit(
         ),
     ] = None,
     method: Annotated[
-        str, typer.Option(help="auto (by validation), trees, network, or paper (XGBoost).")
+        str,
+        typer.Option(help="auto (by validation), trees, gaussian, network, or paper (XGBoost)."),
     ] = "auto",
     tolerance: Annotated[
         float, typer.Option(help="The relative error at which the tree stops refining.")

@@ -1,6 +1,6 @@
 """The axes that a learner sees: a process's own coordinates, or the inputs after a warp."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -27,7 +27,7 @@ class Coordinates(Protocol):
         ...
 
 
-def axes_at(coordinates: Coordinates, X: Floats) -> Floats:
+def axes_at(coordinates: Callable[[Columns], Columns], X: Floats) -> Floats:
     return np.column_stack(coordinates(list(X.T)))
 
 
@@ -75,8 +75,7 @@ def edge_warp(values: Floats, gaps: Floats) -> Warp:
     return Warp(Pole(values.min() - below, below / 4), Pole(values.max() + above, above / 4))
 
 
-def first_warp(values: Floats) -> Warp:
-    """The logarithm if it spreads the values more evenly, else no warp."""
+def _first_warp(values: Floats) -> Warp:
     if values.min() <= 0 or values.max() < 10 * values.min():
         return Warp()
     ordered = np.sort(values)
@@ -126,6 +125,11 @@ class Warps:
         warps = list(self.warps)
         warps[axis] = replace(warps[axis], **poles)
         return Warps(warps)
+
+
+def first_warps(X: Floats) -> Warps:
+    """The logarithm of each input that it spreads more evenly."""
+    return Warps([_first_warp(column) for column in X.T])
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,10 @@ class Surrogate(Estimator):
     Parameters
     ----------
     method
-        "trees" fits a tree with polynomial leaves, and "network" a small neural network. "auto"
-        fits the tree, tries the network where the tree leaves room for it, and keeps the one that
-        does better on held-out rows. "paper" is XGBoost as Bishara and Montull set it up.
+        "trees" fits a tree with polynomial leaves, "gaussian" a Gaussian process (up to 3,000
+        rows) and "network" a small neural network. "auto" fits the tree, tries the others where it
+        leaves room for them, and keeps the one that does best on held-out rows.
+        "paper" is XGBoost as Bishara and Montull set it up.
     process
         A built-in name such as "ggzz", a TOML file or a `Process`. It adds known kinematics:
         the physical region, good coordinates, thresholds and symmetry.

@@ -21,7 +21,7 @@ from treelevel.surrogate.repeats import merged
 from treelevel.surrogate.selection import select
 from treelevel.threads import resolve_jobs
 
-METHODS = ("auto", "trees", "network", "paper")
+METHODS = ("auto", "trees", "gaussian", "network", "paper")
 MAX_INPUTS = 20
 MAX_OUTPUTS = 200
 LEAST_ROWS = 5
@@ -77,8 +77,11 @@ def fit_table(
         best = select(problem, data, method, rng)
         scales = best.scales()
         model = best.learner.fit(data, scales)
-    training |= {"method": best.learner.name, "targets": list(map(str, problem.targets))}
-    if isinstance(coordinates, Warps):
+    training |= {
+        "method": best.learner.name,
+        "targets": list(map(str, best.learner.problem.targets)),
+    }
+    if best.learner.name == "trees" and isinstance(coordinates, Warps):
         pairs = zip(coordinates.warps, data.input_names, strict=True)
         training["axes"] = [warp.formula(name) for warp, name in pairs]
     comparison = best.comparison.with_std_times(scales)

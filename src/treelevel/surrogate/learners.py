@@ -11,10 +11,11 @@ from treelevel.model.model import Spread
 from treelevel.surrogate.coordinates import Coordinates, axes_at
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.guide import Guide
+from treelevel.surrogate.leaves import ROOM
 from treelevel.surrogate.partition import Cell, Partition
 from treelevel.surrogate.targets import Target, restore_all
 from treelevel.surrogate.validation import Floats
-from treelevel.trees.forest import Forest, Tree
+from treelevel.trees.forest import Forest, Leaf, Tree
 
 # From this size on, the last fit keeps the cuts that were validated, and refits their leaves.
 _KEEP_CUTS = 2000
@@ -36,13 +37,19 @@ class Problem:
         trees: Sequence[Tree],
         names: Sequence[str],
         scales: Floats | None,
+        log_error: Callable[[Sequence[Any]], list[Any]] | None = None,
     ) -> Model:
-        """From trees that add up to the targets, and last the tree of their log error."""
+        """From trees that add up to the targets, and last the tree of their log error.
+
+        `log_error`, a function of the inputs, adds to that tree.
+        """
         d, k, targets = len(self.domain.names), len(self.targets), self.targets
         factors = np.ones(k) if scales is None else scales
 
         def std(*columns: Any) -> list[Any]:
             x, z, log_std = columns[:d], columns[d : d + k], columns[d + k :]
+            if log_error:
+                log_std = tuple(a + b for a, b in zip(log_std, log_error(x), strict=True))
             y = restore_all(targets, z, x)
             own = [t.slope(z[j], x, y) * np.exp(log_std[j]) for j, t in enumerate(targets)]
             for j, target in enumerate(targets):
@@ -59,8 +66,17 @@ class Problem:
         return Model(self.domain, inputs, forest, outputs, names, spread)
 
 
+def passing_leaf(z: Floats, first_axis: int) -> Leaf:
+    """Output j is the axis `first_axis` + j, clamped a little beyond the range of z."""
+    k, centre = z.shape[1], 0.5 * (z.min(axis=0) + z.max(axis=0))
+    half = (0.5 + ROOM) * np.ptp(z, axis=0)
+    coefficients, degrees = np.vstack([centre, np.diag(half)]), np.eye(k + 1, k, -1)
+    return Leaf(coefficients, first_axis + np.arange(k), centre - half, centre + half, degrees)
+
+
 class Learner(Protocol):
     name: str
+    problem: Problem
 
     def fit(self, data: Dataset, scales: Floats | None = None) -> Model:
         """A model of these rows. The last fit, to every row, gets the factors on its errors."""

@@ -12,14 +12,13 @@ import numpy as np
 
 from treelevel.model import Model
 from treelevel.progress import progress
-from treelevel.surrogate.coordinates import Warps, edge_warp, first_warp
+from treelevel.surrogate.coordinates import Warps, edge_warp, first_warps
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.guide import Guide
-from treelevel.surrogate.learners import Problem
-from treelevel.surrogate.leaves import LOG_PULL, ROOM
+from treelevel.surrogate.learners import Problem, passing_leaf
+from treelevel.surrogate.leaves import LOG_PULL
 from treelevel.surrogate.network import Network
 from treelevel.surrogate.validation import Floats
-from treelevel.trees.forest import Leaf
 
 _RATE = 0.015
 _STEPS_PER_ROW, _STEPS = 2.0, (3000, 60_000)
@@ -39,7 +38,7 @@ class NetworkLearner:
         self.coordinates = problem.coordinates
         if isinstance(self.coordinates, Warps):
             # The tree's warps would repeat the edges, and hide the inputs themselves.
-            self.coordinates = Warps([first_warp(column) for column in data.X.T])
+            self.coordinates = first_warps(data.X)
         self.edges = Warps(
             [edge_warp(column, np.full(2, 0.01 * np.ptp(column))) for column in data.X.T]
         )
@@ -90,16 +89,8 @@ class NetworkLearner:
             outputs = self.network.trace(features)
             return outputs + doubt.trace(features + outputs)
 
-        leaves = [_passing_leaf(z, 0), _passing_leaf(doubt.predict(seen), z.shape[1])]
+        leaves = [passing_leaf(z, 0), passing_leaf(doubt.predict(seen), z.shape[1])]
         return self.problem.model(axes, leaves, data.output_names, scales)
-
-
-def _passing_leaf(z: Floats, first_axis: int) -> Leaf:
-    """Output j is the axis `first_axis` + j, clamped a little beyond the range of z."""
-    k, centre = z.shape[1], 0.5 * (z.min(axis=0) + z.max(axis=0))
-    half = (0.5 + ROOM) * np.ptp(z, axis=0)
-    coefficients, degrees = np.vstack([centre, np.diag(half)]), np.eye(k + 1, k, -1)
-    return Leaf(coefficients, first_axis + np.arange(k), centre - half, centre + half, degrees)
 
 
 def _log_errors(scatter: Floats, residuals: Floats, sigma: Floats) -> Floats:

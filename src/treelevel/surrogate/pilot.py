@@ -11,7 +11,7 @@ from treelevel.surrogate.coordinates import (
     Warps,
     axes_at,
     extent,
-    first_warp,
+    first_warps,
     pole_candidates,
 )
 from treelevel.surrogate.dataset import Dataset
@@ -89,7 +89,7 @@ class Pilot:
 
     def warps(self) -> Warps:
         """The best warp of each input, found one edge at a time."""
-        warps = Warps([first_warp(column) for column in self.data.X[:_ROWS].T])
+        warps = first_warps(self.data.X[:_ROWS])
         targets = self.targets(warps)
         targets = targets[:: -(-len(targets) // _OUTPUTS)]
         for axis in range(len(warps.warps)):

@@ -103,6 +103,22 @@ def student_loss(errors: Floats, variance: Floats) -> Floats:
     return 0.5 * (np.log(variance) + (nu + 1) * np.log1p(errors**2 / (nu * variance)))
 
 
+def outlier_trust(errors: Floats, variance: Floats) -> Floats:
+    """The weight of noisy rows with these errors when left out: 1, or falling as pull⁻⁴."""
+    return 1 / np.maximum(errors**2 / (_OUTLIER**2 * variance), 1) ** 2
+
+
+def cholesky(matrix: Floats, jitter: float) -> Floats:
+    """The lower factor, after the diagonal is raised by the share `jitter`, or more if need be."""
+    diagonal = matrix.diagonal().copy()
+    while True:
+        np.fill_diagonal(matrix, diagonal * (1 + jitter))
+        lower, failed = lapack.dpotrf(matrix.T, lower=1)
+        if not failed or jitter > 1:
+            return np.asarray(lower)
+        jitter *= 100
+
+
 def highest_degrees(t: Floats) -> NDArray[np.int64]:
     """What the distinct values along each axis support. Beyond about √m, m nodes let it ring."""
     distinct = np.array([np.count_nonzero(np.diff(np.sort(column))) + 1 for column in t.T])
@@ -185,8 +201,7 @@ def _fit(
             tau = max(float(np.sqrt(squares / max(n - gamma.sum(), 0.5))), least_tau)
         else:
             tau = max(_excess(errors, table_variance, variance, tau), least_tau)
-            pulls = errors**2 / (table_variance + variance + tau**2)
-            trust = 1 / np.maximum(pulls / _OUTLIER**2, 1) ** 2
+            trust = outlier_trust(errors, table_variance + variance + tau**2)
             z, table_variance = values.linearised(z - residuals)
     coefficients[0] += offset
     return Polynomial(
@@ -218,14 +233,8 @@ def _posterior(gram: Floats, root: Floats) -> tuple[Floats, Floats]:
     """The covariance's factor and MacKay's γ, given the prior's standard deviations `root`."""
     matrix = gram * root
     matrix *= root[:, None]
-    diagonal, jitter = matrix.diagonal().copy(), _JITTER
-    while True:
-        np.fill_diagonal(matrix, diagonal * (1 + jitter) + 1)
-        lower, failed = lapack.dpotrf(matrix.T, lower=1)
-        if not failed or jitter > 1:
-            break
-        jitter *= 100
-    inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
+    matrix.flat[:: len(matrix) + 1] += 1
+    inverse, _ = lapack.dtrtri(cholesky(matrix, _JITTER), lower=1, overwrite_c=1)
     gamma = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 1e-12)
     inverse *= root
     return inverse, gamma

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from treelevel.errors import InputError
 from treelevel.surrogate.dataset import Dataset
+from treelevel.surrogate.gaussian.learner import MAX_ROWS, MAX_VALUES, GaussianLearner
 from treelevel.surrogate.learners import Learner, Problem, TreeLearner
 from treelevel.surrogate.network_learner import NetworkLearner
 from treelevel.surrogate.region import grid_lines
@@ -20,6 +22,9 @@ _NETWORK_INPUTS, _NETWORK_ROWS, _NETWORK_FLOOR = 3, 500, 1e-4
 _TRIAL_EFFORT, _TRIAL_FACTOR = 0.1, 4.0
 # A network predicts more slowly, so it must beat the tree by this factor.
 _NETWORK_GAIN = 1.25
+# Rounding keeps a Gaussian process from errors much below the floor. It has no jumps and fewer
+# bad spots than a tree, so it wins what the held-out rows cannot decide.
+_GAUSSIAN_FLOOR, _GAUSSIAN_BONUS = 1e-6, 1.1
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,9 @@ class Validated:
     comparison: Comparison
 
     def error(self, n_rows: int | None = None) -> float:
-        """The geometric mean of the median and the 99th percentile of each output's error."""
+        """The geometric mean of the median, 90th and 99th percentile of each output's error."""
         errors = np.abs(self.comparison.errors[:n_rows]) + 1e-16
-        return float(np.exp(np.log(np.quantile(errors, [0.5, 0.99], axis=0)).mean()))
+        return float(np.exp(np.log(np.quantile(errors, [0.5, 0.9, 0.99], axis=0)).mean()))
 
     def scales(self) -> Floats:
         """For each output, the factor on `std` with which the 68% and 95% bands hold best.
@@ -40,13 +45,12 @@ class Validated:
         It stays near 1 where the rows cannot tell: if they are few, or their own errors dominate.
         """
         comparison, factors = self.comparison, np.exp(np.linspace(-2, 2, 81))
-        cost = np.tile((np.log(factors) / 0.4)[:, None] ** 2, len(comparison.names))
+        cost = np.tile((np.log(factors) / 0.3)[:, None] ** 2, len(comparison.names))
         for row, factor in zip(cost, factors, strict=True):
             pulls = np.abs(np.asarray(comparison.with_std_times(factor).pulls))
-            for z, share in zip(BANDS.values(), (0.6827, 0.95), strict=True):
-                miss = np.mean(pulls <= z, axis=0) - share
-                # The fourth power shares a miss that cannot be avoided between the two bands.
-                row += (miss**2 / (0.2 / len(pulls) + 0.015**2)) ** 2
+            # Errors have longer tails than a Gaussian. The sum shares that between the two bands.
+            miss = sum(np.mean(pulls <= z, axis=0) for z in BANDS.values()) - (0.6827 + 0.95)
+            row += miss**2 / (0.35 / len(pulls) + 0.02**2)
         return factors[np.argmin(cost, axis=0)]
 
 
@@ -54,14 +58,28 @@ def select(problem: Problem, data: Dataset, method: str, rng: np.random.Generato
     """The learner that `method` names or, for "auto", the better one. Rows are in random order."""
     if method == "network":
         return _validate(NetworkLearner(problem, data, rng), data, folds=1)
-    tree = _validate(TreeLearner(problem), data, folds=1 if len(data) >= _LARGE else 5)
-    if method == "trees" or not _leaves_room(tree, data):
-        return tree
+    folds = 1 if len(data) >= _LARGE else 5
+    small = len(data) <= MAX_ROWS and data.y.size <= MAX_VALUES
+    if method == "gaussian":
+        if not small:
+            raise InputError(
+                f"the method 'gaussian' takes at most {MAX_ROWS:,} rows and {MAX_VALUES:,} values, "
+                f"got {len(data):,} rows and {data.y.size:,} values"
+            )
+        return _validate(GaussianLearner(problem, data), data, folds)
+    best = _validate(TreeLearner(problem), data, folds)
+    if method == "trees":
+        return best
+    if small and best.error() > max(_GAUSSIAN_FLOOR, problem.tolerance):
+        smooth = _validate(GaussianLearner(problem, data), data, folds)
+        best = smooth if smooth.error() < _GAUSSIAN_BONUS * best.error() else best
+    if not _leaves_room(best, data):
+        return best
     learner = NetworkLearner(problem, data, rng)
     for learner.effort, factor in ((_TRIAL_EFFORT, _TRIAL_FACTOR), (1.0, 1 / _NETWORK_GAIN)):
         network = _validate(learner, data, folds=1)
-        if not network.error() < factor * tree.error(len(network.comparison.exact)):
-            return tree
+        if not network.error() < factor * best.error(len(network.comparison.exact)):
+            return best
     return network
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from treelevel.amplitudes.chart import Columns
-from treelevel.surrogate.coordinates import Warps, axes_at, first_warp
+from treelevel.surrogate.coordinates import Warps, axes_at, first_warps
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.regression import Values
 from treelevel.surrogate.validation import Floats
@@ -35,7 +35,7 @@ class Envelope:
 
     @classmethod
     def of(cls, X: Floats, y: Floats) -> Self:
-        warps = Warps([first_warp(column) for column in X.T])
+        warps = first_warps(X)
         u = axes_at(warps, X)
         centre, width = u.mean(axis=0), np.where(np.ptp(u, axis=0) > 0, np.ptp(u, axis=0), 1.0)
         design = np.column_stack(_quadratic(list(((u - centre) / width).T)))
