@@ -29,6 +29,8 @@ def saved(tmp_path, content):
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("e-", "D-"),
         CLEAN.upper(),
+        CLEAN.replace("y\n", "y\nGeV,-,pb\n"),
+        "run,of,May\n" + CLEAN,
         "Amplitudes, run 7\nmade,2024,\n\n" + CLEAN,
         "# made by a script\n# " + CLEAN.replace(",", " ") + "# the end\n",
         CLEAN.replace("300", "s,c,y\n300"),

@@ -10,6 +10,7 @@ from treelevel import polynomial
 from treelevel.errors import InputError
 from treelevel.events.morphing import fit_weights
 from treelevel.polynomial import Point, Term, label
+from treelevel.tables import as_numbers
 
 
 class PolynomialWeights:
@@ -183,14 +184,8 @@ class PolynomialWeights:
 
 
 def _numbers(values: ArrayLike, what: str, ndim: int) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind == "c":
-            raise TypeError("they are complex")
-        if array.dtype != np.float32:
-            array = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be real numbers: {error}") from error
+    single = getattr(values, "dtype", None) == np.float32 and not np.ma.isMaskedArray(values)
+    array = np.asarray(values) if single else as_numbers(values, what)
     if array.ndim != ndim:
         raise InputError(f"{what} must be a {ndim}D array, got shape {array.shape}")
     return array

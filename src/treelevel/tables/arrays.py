@@ -51,7 +51,7 @@ def _unlabel(X: Any, names: Sequence[str] | None) -> tuple[NDArray[Any], Sequenc
     if labels is None and isinstance(X, np.ndarray):
         labels = X.dtype.names
     if labels is None or not all(isinstance(label, str) for label in labels):
-        return _numbers(X, "the inputs"), names
+        return as_numbers(X, "the inputs"), names
     labels = list(labels)
     names = labels if names is None else names
     chosen = [labels[i] for i in find_columns(labels, names)]
@@ -60,11 +60,12 @@ def _unlabel(X: Any, names: Sequence[str] | None) -> tuple[NDArray[Any], Sequenc
         raise InputError(f"expected columns of one length, got {lengths}")
     matrix = np.empty((lengths[chosen[0]], len(chosen)))
     for i, label in enumerate(chosen):
-        matrix[:, i] = _numbers(X[label], f"column {label!r}")
+        matrix[:, i] = as_numbers(X[label], f"column {label!r}")
     return matrix, names
 
 
-def _numbers(values: Any, what: str) -> NDArray[np.float64]:
+def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
+    """Values as float64, with NaN for masked ones."""
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")

@@ -25,6 +25,7 @@ _HEAD_LINES = 200
 _WHITESPACE = " "
 _SEPARATORS = (";", "\t", ",", "|", _WHITESPACE)
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([eEdD][-+−]?\d+)?|nan|inf(inity)?)", re.I)
+_UNIT = re.compile(r"[-–]|\[.*\]|\(.*\)|(1/)?([kMGT]eV|[npf]b)(\W.*)?")
 _COMMENT = ("#", "%", "!", "//")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -140,6 +141,12 @@ def _count_numbers(cells: list[str]) -> int:
     return sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
 
 
+def _above_units(cells: list[str], above: list[str]) -> list[str]:
+    """The names in the row above, if these cells are their units; or else the cells."""
+    named = len(above) == len(cells) and all(above) and not _count_numbers(above)
+    return above if named and any(map(_UNIT.fullmatch, cells)) else cells
+
+
 def _find_layout(head: list[str], is_comment: NDArray[np.bool_]) -> _Layout | None:
     """The separator is the one that turns the largest share of the cells into numbers."""
     body = [line for line, comment in zip(head, is_comment, strict=False) if not comment]
@@ -169,6 +176,8 @@ def _find_layout(head: list[str], is_comment: NDArray[np.bool_]) -> _Layout | No
                 named = [name for name in names if name]
                 fits = filled - 1 <= len(named) <= usual[0] and len(names) >= filled
                 if named and fits and not _count_numbers(names):
+                    if not commented and i and not is_comment[i - 1]:
+                        names = _above_units(names, _cells(head[i - 1], separator))
                     return _Layout(separator, usual[0], names, i + 1)
     # With no header, a line that starts with a number is a row, however short or faulty.
     starts = (
