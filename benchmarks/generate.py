@@ -117,14 +117,12 @@ def speed(bench: Bench) -> None:
                 bench.value(f"{name}, {path.suffix}", round(count / seconds), size)
 
 
-def command(bench: Bench) -> None:
+def memory(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for count in (1, 1000, 100_000) if bench.quick else (1, 1000, 1_000_000, 5_000_000):
+        for count in (1000, 100_000 if bench.quick else 5_000_000):
             arguments = ["ggzz", "--events", count, "--jobs", 1, "-o", Path(folder, "a.lhe.gz")]
             usage = run_process([sys.executable, "-m", "treelevel", "generate", *arguments])
-            bench.value(
-                f"{count:,} events", f"{usage.cpu_seconds:.1f} CPU s, {usage.peak_mb:.0f} MB"
-            )
+            bench.value(f"{count:,} events", usage.peak_mb, "MB")
 
 
 def threads(bench: Bench) -> None:
@@ -197,4 +195,4 @@ def zh_model(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    bench.run_parts(reference, exact_stage, speed, command, threads, off_shell, zh_model)
+    bench.run_parts(reference, exact_stage, speed, memory, threads, off_shell, zh_model)
