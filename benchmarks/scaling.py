@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+import pyarrow.parquet as pq
 
 import treelevel as tl
 from benchmarks.harness import Bench, run_process
@@ -18,12 +19,19 @@ from benchmarks.many_operators import simulate
 _TREES = 40
 
 
+def _save(path: Path, sample: tl.Sample) -> None:
+    """Parquet gets pyarrow's default row groups of a million, which cost a reader the most."""
+    tl.write_events(path, sample)
+    if path.suffix == ".parquet":
+        pq.write_table(pq.read_table(path), path, use_dictionary=False)
+
+
 def _write(folder: str, n_files: int, n_events: int, suffix: str) -> list[Path]:
     """Files of one process with 15 features and 9 terms."""
     paths = [Path(folder, f"events-{number}.{suffix}") for number in range(n_files)]
     for number, path in enumerate(paths):
         sample = simulate(n_events, 3, number)
-        tl.write_events(path, tl.Sample(sample.features.astype(np.float32), sample.weights))
+        _save(path, tl.Sample(sample.features.astype(np.float32), sample.weights))
     return paths
 
 
@@ -68,7 +76,7 @@ def coefficients(bench: Bench) -> None:
     n_events, n_coefficients = (10_000, 6) if bench.quick else (1_000_000, 26)
     with tempfile.TemporaryDirectory() as folder:
         events, model, limits = (Path(folder, name) for name in ("e.parquet", "m.tlm", "limits"))
-        tl.write_events(events, simulate(n_events, n_coefficients, 0))
+        _save(events, simulate(n_events, n_coefficients, 0))
         _command(bench, "eft train", "eft", "train", events, "-o", model)
         size = f"{tl.load(model).n_trees_.max(axis=1)} trees, {model.stat().st_size / 1e6:.0f} MB"
         bench.value("model", size)
