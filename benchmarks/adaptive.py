@@ -1,6 +1,7 @@
 """Adaptive training: gg → ZZ on shell, to 14 TeV, in κ_t, off shell and across the Higgs peak."""
 
 import tempfile
+import warnings
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -13,6 +14,7 @@ import pandas as pd
 import treelevel as tl
 from benchmarks.harness import Bench, measure
 from benchmarks.peers import table_one, tuned_network, tuned_xgboost
+from treelevel.errors import TreelevelWarning
 from treelevel.surrogate.paper import paper_points
 
 HIGGS_MASS, HIGGS_WIDTH = 125.0, 4.07e-3
@@ -199,13 +201,14 @@ def _function(X: np.ndarray) -> np.ndarray:
 
 def calibration(bench: Bench) -> None:
     """A function of one to four inputs: exact, and with noise of 10⁻³ that it states or not."""
+    warnings.filterwarnings("ignore", "The tolerance", TreelevelWarning)
     rng = np.random.default_rng(0)
 
     def noisy(X: np.ndarray) -> np.ndarray:
         return _function(X) * rng.normal(1, 1e-3, len(X))
 
     cases: dict[str, tuple[Any, dict[str, Any]]] = {
-        "exact": (_function, {"tolerance": 1e-4}),
+        "exact": (_function, {"tolerance": 1e-5, "max_calls": 5000}),
         "stated noise": (
             lambda X: (noisy(X), np.full(len(X), 1e-3)),
             {"outputs": ["value", "accuracy"], "max_calls": 2000},

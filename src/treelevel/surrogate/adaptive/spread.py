@@ -55,12 +55,13 @@ def _is_noisy(cell: Cell) -> bool:
 def _error_size(cell: Cell, points: Sample) -> Size:
     """From the leave-one-out errors r, with the leverage h.
 
-    r√(1 − h) is the size of what the terms lack. With noisy values that is the noise, of which the
-    fit keeps the share √h.
+    r√(1 − h) is the size of what the terms lack. With noisy values that is the noise. The fit keeps
+    the share h of its variance at its own points, and h/(1 − h) at one that it has lost; a fresh
+    point lies between the two.
     """
-    errors = np.abs(cell.fit.residuals) * np.sqrt(1 - cell.fit.leverage)[:, None]
-    if _is_noisy(cell):
-        errors *= np.sqrt(cell.fit.leverage)[:, None]
+    h = cell.fit.leverage[:, None]
+    share = h * np.sqrt(1 - h.mean()) if _is_noisy(cell) else 1 - h.mean()
+    errors = np.abs(cell.fit.residuals) * np.sqrt(share)
     return fit_size(_variables(cell, points), errors, _POINTS_PER_TERM)
 
 
