@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 import treelevel as tl
 from benchmarks import peers
 from benchmarks.harness import Bench, measure
+from benchmarks.table_suite import bands, coarse_grids, ridge, small
 
 QUANTILES = {"median": 0.5, "99th percentile": 0.99, "worst": 1.0}
 
@@ -95,6 +97,14 @@ def _tuned(bench: Bench, effort: float) -> dict[str, Callable[..., peers.Peer]]:
     }
 
 
+def _scatter(X: np.ndarray, residuals: np.ndarray, sigma: np.ndarray) -> float:
+    """The χ² of differences between nearest rows, in which a smooth error of the fit cancels."""
+    kept = np.argsort(np.abs(residuals) / sigma)[:-1]
+    X, residuals, sigma = X[kept], residuals[kept], sigma[kept]
+    other = KDTree(X).query(X, [2])[1][:, 0]
+    return float(np.mean((residuals - residuals[other]) ** 2 / (sigma**2 + sigma[other] ** 2)))
+
+
 def two_loop(bench: Bench) -> None:
     """χ² of the gg → HH virtual grid: over five folds, and from samples of 500 rows."""
     grid = np.loadtxt(bench.data / "two-loop" / "Virt_full_noas.grid")
@@ -107,16 +117,23 @@ def two_loop(bench: Bench) -> None:
         "Gaussian process": peers.gaussian_process,
     }
     folds = [index % 5 != fold for fold in range(1 if bench.quick else 5)]
-    samples = [index // 500 == sample for sample in range(1 if bench.quick else 5)]
+    rng = np.random.default_rng(1)
+    samples = [rng.permutation(index) < 500 for _ in range(1 if bench.quick else 25)]
     for name, learn in learners.items():
-        models = [(learn(X[rows], y[rows], sigma[rows]), ~rows) for rows in folds + samples]
-        chi2 = [((model.predict(X[rows]) - y[rows]) / sigma[rows]) ** 2 for model, rows in models]
+        ours = "process gghh" in name or "hints" in name
+        tables = folds + samples[: None if ours else 7]
+        models = [(learn(X[rows], y[rows], sigma[rows]), ~rows) for rows in tables]
+        residuals = [model.predict(X[rows]) - y[rows] for model, rows in models]
+        chi2 = [(r / sigma[rows]) ** 2 for r, (_, rows) in zip(residuals, models, strict=True)]
         pooled = np.sort(np.concatenate(chi2[: len(folds)]))
         bench.value(f"{name}: five-fold mean χ²", pooled.mean())
         bench.value(f"{name}: the same without its worst row", pooled[:-1].mean())
-        small = sorted(values.mean() for values in chi2[len(folds) :])
+        small = [values.mean() for values in chi2[len(folds) :]]
         bench.value(f"{name}: mean χ² from 500 rows", ", ".join(f"{v:.3g}" for v in small))
-        if isinstance(models[0][0], tl.Surrogate):
+        if ours:
+            held = np.concatenate([index[~rows] for rows in folds])
+            scatter = _scatter(X[held], np.concatenate(residuals[: len(folds)]), sigma[held])
+            bench.value(f"{name}: the table's own scatter, without that row", scatter)
             pulls = [m.compare(X[r], y[r], sigma[r]).pulls for m, r in models[: len(folds)]]
             _coverage(bench, name, np.concatenate(pulls))
 
@@ -206,7 +223,7 @@ def sizes(bench: Bench) -> None:
 
     def table(n: int) -> tuple[np.ndarray, np.ndarray]:
         X = rng.uniform(-1, 1, (n, 2))
-        return X, (2 + np.sin(5 * X[:, 0] * X[:, 1])) / (0.01 + (X[:, 0] - X[:, 1] ** 2) ** 2)
+        return X, ridge(*X.T)
 
     X, y = table(10_000)
     for n in (100, 1000, 10_000, 100_000, 1_000_000)[: 3 if bench.quick else None]:
@@ -220,4 +237,5 @@ def run(bench: Bench) -> None:
     # Compile before any clock starts.
     points = np.random.default_rng(0).random((50, 2))
     tl.Surrogate().fit(points, np.exp(points.sum(axis=1))).predict(points, return_std=True)
-    bench.run_parts(ggzz, gghh, corners, two_loop, uuzzg, pdf_grid, two_loop_grid, sizes)
+    real = ggzz, gghh, corners, two_loop, uuzzg, pdf_grid, two_loop_grid
+    bench.run_parts(*real, coarse_grids, sizes, small, bands)

@@ -177,6 +177,15 @@ def test_a_sign_change_across_forty_decades():
     assert 0.5 < shares_in_bands((values - y) / std)[0] < 0.85
 
 
+def test_a_coarse_grid_does_not_swing_beside_a_peak():
+    def function(x, y):
+        return 1 + 3 * np.exp(-12 * (x - 0.1) ** 2) * (1 + 0.3 * y)
+
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 11)] * 2), -1).reshape(-1, 2)
+    X, y = sample(function, 2, 500)
+    assert np.abs(tl.Surrogate().fit(grid, function(*grid.T)).predict(X) / y - 1).max() < 0.05
+
+
 def test_a_coarse_grid_with_a_steep_edge():
     def function(x, y):
         return np.log(x + 1.02) ** 2 * (1 + y * y) + 1

@@ -3,7 +3,7 @@ import pytest
 
 from treelevel.model import Program
 from treelevel.surrogate import Surrogate
-from treelevel.surrogate.network import Network
+from treelevel.surrogate.network import Network, _Soap
 
 
 @pytest.fixture
@@ -24,6 +24,15 @@ def test_gradients_match_finite_differences(network):
         change = 0.5 * np.sum(network.forward(h) ** 2) - before
         layer[1, 2] -= 1e-7
         assert change / 1e-7 == pytest.approx(gradient[1, 2], rel=1e-4)
+
+
+def test_a_step_stays_small_when_the_gradient_turns():
+    layer = np.zeros((3, 3), np.float32)
+    optimiser = _Soap(layer)
+    for step in range(200):
+        before = layer.copy()
+        optimiser.update(np.diag(np.float32([1, 0, 0] if step < 30 else [0, 9, 0])), 0.01, step)
+        assert np.abs(layer - before).max() < 0.031
 
 
 def test_the_traced_program_is_the_network(network):

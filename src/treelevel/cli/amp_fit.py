@@ -186,7 +186,7 @@ def _read(
     hint: str = "",
 ) -> tuple[Any, Any, Any]:
     """X, y and the absolute errors or None."""
-    from treelevel.tables.arrays import find_columns
+    from treelevel.tables import find_columns
 
     if not inputs or not targets:
         raise InputError("--inputs and --target must each name at least one column")

@@ -57,11 +57,12 @@ def add_validation(report: Report, surrogate: Surrogate, X: Floats, comparison: 
             report.section(name)
         errors = np.maximum(np.abs(comparison.errors[:, j]), _SMALLEST_ERROR)
         pulls = None if comparison.pulls is None else comparison.pulls[:, j]
+        unit = "own error" if comparison.sigma is None else "and the table's errors together"
         report.figure(
             _overview(X, names, errors, pulls),
             f"errors_{j}_{name}",
             f"The relative error of {name}."
-            + ("" if pulls is None else " Pulls use the surrogate's and the table's errors."),
+            + ("" if pulls is None else f" Pulls are in units of the surrogate's {unit}."),
         )
         report.figure(
             _profiles(X, names, errors, comparison.predicted[:, j], comparison.exact[:, j]),
@@ -72,6 +73,7 @@ def add_validation(report: Report, surrogate: Surrogate, X: Floats, comparison: 
         rows = np.column_stack(
             [X[worst], comparison.exact[worst, j], comparison.predicted[worst, j]]
         )
+        report.text(f"The points at which {name} is furthest off:")
         report.table(
             [*names, "known", "surrogate", "error"],
             (
@@ -112,7 +114,7 @@ def _draw_pulls(axes: Axes, pulls: Floats) -> None:
         range=(-5, 5),
         density=True,
         histtype="step",
-        label="with overflow",
+        label="pulls (overflow in end bins)",
     )
     x = np.linspace(-5, 5, 200)
     axes.plot(x, np.exp(-x * x / 2) / np.sqrt(2 * np.pi), color=COLOURS[3], label="unit Gaussian")

@@ -77,6 +77,8 @@ def passing_leaf(z: Floats, first_axis: int) -> Leaf:
 class Learner(Protocol):
     name: str
     problem: Problem
+    # By what logarithm the learner's own errors are typically off, before any validation.
+    doubt: float
 
     def fit(self, data: Dataset, scales: Floats | None = None) -> Model:
         """A model of these rows. The last fit, to every row, gets the factors on its errors."""
@@ -86,7 +88,7 @@ class Learner(Protocol):
 class TreeLearner:
     """One tree with polynomial leaves."""
 
-    name = "trees"
+    name, doubt = "trees", 0.08
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -25,6 +25,9 @@ _SURE, _NOISY_SURE = 1e-3, 0.05
 ROOM = 0.15
 _STIFFNESS = 1e-4
 _CONTRAST = 0.4
+# In logarithms: the posterior of noisy rows takes its prior and its cuts for known, and is too
+# narrow. Errors of exact rows when left out are a little larger than those of the full fit.
+_OPTIMISM, _PESSIMISM = 0.08, 0.04
 # The mean of log|x| for a standard Gaussian x is −0.635.
 LOG_PULL = 0.635
 
@@ -177,7 +180,9 @@ def _error_polynomial(fit: Polynomial, at_rows: Floats, probes: _Probes) -> Part
         # The terms that an exact fit lacks also grow fastest where its variance is large.
         level = np.median(posterior @ at_rows)
         posterior *= 1 + _CONTRAST
-        posterior[0] -= _CONTRAST * level
+        posterior[0] -= _CONTRAST * level + _PESSIMISM
+    else:
+        posterior[0] += _OPTIMISM
     # A row tells of the model's error as far as that, and not the table's, makes up its variance.
     smooth = np.exp(2 * posterior @ at_rows)
     share = smooth / (smooth + table)

@@ -134,5 +134,7 @@ class _Soap:
         u, v = self.bases
         self.mean += (1 - _MOMENTUM) * (gradient - self.mean)
         self.square += max(1 - _MEMORY, 1 / (step + 1)) * ((u.T @ gradient @ v) ** 2 - self.square)
-        direction = u @ (u.T @ self.mean @ v / (np.sqrt(self.square) + 1e-12)) @ v.T
+        # After a change of basis the squares lag behind, and the ratio could be arbitrarily large.
+        ratio = (u.T @ self.mean @ v / (np.sqrt(self.square) + 1e-12)).clip(-1, 1)
+        direction = u @ ratio @ v.T
         self.layer -= size * (direction + _WEIGHT_DECAY * self.layer)

@@ -31,7 +31,7 @@ _ERROR_ROWS = 30_000
 class NetworkLearner:
     """Each fit goes on from the one before. `effort` is its share of the full number of steps."""
 
-    name = "network"
+    name, doubt = "network", 0.4
 
     def __init__(self, problem: Problem, data: Dataset, rng: np.random.Generator) -> None:
         self.problem, self.rng, self.effort = problem, rng, 1.0

@@ -10,13 +10,14 @@ from treelevel.progress import progress
 from treelevel.surrogate.coordinates import Coordinates, axes_at
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.leaves import FittedCell, leaf_box, max_terms, unit_box
+from treelevel.surrogate.node import Node
 from treelevel.surrogate.regression import Polynomial, Values, fit_polynomial
 from treelevel.surrogate.splits import ranked_cuts
 from treelevel.surrogate.targets import Target
 from treelevel.surrogate.terms import Prior
 from treelevel.surrogate.validation import Floats
 from treelevel.threads import thread_map
-from treelevel.trees.forest import Split, Tree
+from treelevel.trees.forest import Tree
 
 Rows = NDArray[np.int64]
 Guess = tuple[Prior, float]
@@ -32,9 +33,9 @@ _MAX_DEPTH = 60
 _PROBES = 800
 
 
-@dataclass
-class Cell:
-    """A box of the axes, with its rows and its fit. A cell with children is cut at `cut`."""
+@dataclass(eq=False)
+class Cell(Node):
+    """A box of the axes, with its rows and its fit."""
 
     bounds: Floats
     rows: Rows
@@ -47,14 +48,6 @@ class Cell:
     sampled: bool = False
     settled: bool = False
     cuts: list[tuple[int, float]] = field(default_factory=list)
-    cut: tuple[int, float] = (0, 0.0)
-    children: Sequence["Cell"] = ()
-
-    def leaves(self) -> Iterator["Cell"]:
-        if not self.children:
-            yield self
-        for child in self.children:
-            yield from child.leaves()
 
     def route(self, u: Floats, rows: Rows | None = None) -> Iterator[Rows]:
         """The rows of u in each leaf. One that lies on a cut belongs to both sides."""
@@ -64,12 +57,6 @@ class Cell:
             return
         for child, side in zip(self.children, _sides(u, rows, *self.cut), strict=True):
             yield from child.route(u, side)
-
-    def tree(self, leaves: Iterator[Tree]) -> Tree:
-        """These cuts, with the given subtrees as leaves from left to right."""
-        if not self.children:
-            return next(leaves)
-        return Split(*self.cut, self.children[0].tree(leaves), self.children[1].tree(leaves))
 
 
 @dataclass
@@ -204,9 +191,10 @@ class Partition:
             values = fitted.value_leaves(guide, probes[own], u[own], self.values)
             return *values, fitted.error_tree(cell.bounds)
 
-        tasks = zip(root.leaves(), root.route(self.u), strict=True)
-        finished = thread_map(finish, tasks, self.n_jobs)
-        return [root.tree(iter(leaves)) for leaves in zip(*finished, strict=True)]
+        cells = list(root.leaves())
+        finished = thread_map(finish, zip(cells, root.route(self.u), strict=True), self.n_jobs)
+        parts = [dict(zip(cells, leaves, strict=True)) for leaves in zip(*finished, strict=True)]
+        return [root.tree(part.__getitem__) for part in parts]
 
 
 def _sides(u: Floats, rows: Rows, axis: int, position: float) -> tuple[Rows, Rows]:

@@ -12,13 +12,13 @@ from treelevel.model import Domain
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.repeats import distinct
 from treelevel.surrogate.validation import Floats
-from treelevel.tables.arrays import find_columns
+from treelevel.tables import find_columns
 
 # The margin is twice the distance to the 12th value from the edge. For a uniform distribution,
 # a fresh sample of the same size then has a point outside with the probability 2 · 3⁻¹².
 _EDGE_ROWS = 12
 # An input with at least so many values, each of them repeated, is taken for a grid's.
-_GRID_LINES = 8
+_GRID_LINES = 5
 
 
 class Edge(NamedTuple):
@@ -55,6 +55,11 @@ def grid_lines(values: Floats) -> Floats:
     """The distinct values, if they are repeated as a grid's are, or else none."""
     nodes = np.unique(values)
     return nodes if _GRID_LINES <= len(nodes) <= len(values) / 3 else nodes[:0]
+
+
+def is_grid(X: Floats) -> bool:
+    """Whether rows share lines. The rest of its line pins down a node that is left out."""
+    return any(len(grid_lines(column)) for column in X.T)
 
 
 def process_for(process: Process, data: Dataset) -> Process:

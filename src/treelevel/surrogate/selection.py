@@ -10,11 +10,14 @@ from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.gaussian.learner import MAX_ROWS, MAX_VALUES, GaussianLearner
 from treelevel.surrogate.learners import Learner, Problem, TreeLearner
 from treelevel.surrogate.network_learner import NetworkLearner
-from treelevel.surrogate.region import grid_lines
+from treelevel.surrogate.region import grid_lines, is_grid
+from treelevel.surrogate.regression import student_loss
 from treelevel.surrogate.validation import BANDS, Comparison, Floats
 
 # From this size on, one held-out part is enough.
 _LARGE = 2000
+# Folds of a smaller table are held out until there are so many rows.
+_ENOUGH = 600
 # A network is tried on tables of at least so many inputs and rows, where the tree's typical
 # error is above what a network in single precision can reach.
 _NETWORK_INPUTS, _NETWORK_ROWS, _NETWORK_FLOOR = 3, 500, 1e-4
@@ -33,6 +36,7 @@ class Validated:
 
     learner: Learner
     comparison: Comparison
+    on_grid: bool
 
     def error(self, n_rows: int | None = None) -> float:
         """The geometric mean of the median, 90th and 99th percentile of each output's error."""
@@ -43,9 +47,13 @@ class Validated:
         """For each output, the factor on `std` with which the 68% and 95% bands hold best.
 
         It stays near 1 where the rows cannot tell: if they are few, or their own errors dominate.
+        A grid has too few lines to justify a factor below 1.
         """
-        comparison, factors = self.comparison, np.exp(np.linspace(-2, 2, 81))
-        cost = np.tile((np.log(factors) / 0.3)[:, None] ** 2, len(comparison.names))
+        comparison, factors = self.comparison, np.exp(np.linspace(-3, 3, 151))
+        factors = factors[factors > 0.99] if self.on_grid else factors
+        # Student's distribution, which gives way where the rows insist.
+        prior = 2 * student_loss(np.log(factors), np.square([self.learner.doubt]))
+        cost = np.tile(prior[:, None], len(comparison.names))
         for row, factor in zip(cost, factors, strict=True):
             pulls = np.abs(np.asarray(comparison.with_std_times(factor).pulls))
             # Errors have longer tails than a Gaussian. The sum shares that between the two bands.
@@ -76,7 +84,8 @@ def select(problem: Problem, data: Dataset, method: str, rng: np.random.Generato
     if not _leaves_room(best, data):
         return best
     learner = NetworkLearner(problem, data, rng)
-    for learner.effort, factor in ((_TRIAL_EFFORT, _TRIAL_FACTOR), (1.0, 1 / _NETWORK_GAIN)):
+    for effort, factor in ((_TRIAL_EFFORT, _TRIAL_FACTOR), (1.0, 1 / _NETWORK_GAIN)):
+        learner.effort = effort
         network = _validate(learner, data, folds=1)
         if not network.error() < factor * best.error(len(network.comparison.exact)):
             return best
@@ -93,7 +102,7 @@ def _leaves_room(tree: Validated, data: Dataset) -> bool:
 
 def _validate(learner: Learner, data: Dataset, folds: int) -> Validated:
     parts = [data[held].compare(learner.fit(data[~held])) for held in _held_out(data.X)[:folds]]
-    return Validated(learner, Comparison.joined(parts))
+    return Validated(learner, Comparison.joined(parts), is_grid(data.X))
 
 
 def _held_out(X: Floats) -> list[NDArray[np.bool_]]:
@@ -104,11 +113,14 @@ def _held_out(X: Floats) -> list[NDArray[np.bool_]]:
     """
     n = len(X)
     share = min(0.1, 3000 / n) if n >= _LARGE else 0.2
-    held, step = np.zeros(n, bool), int(X.shape[1] / share)
-    for column in X.T:
-        nodes = grid_lines(column)
-        held |= np.isin(column, nodes[min(step, len(nodes)) // 2 : -1 : step])
-    if 0 < held.sum() <= n / 2:
-        return [held]
+    step, lines = int(X.shape[1] / share), [grid_lines(column) for column in X.T]
+
+    def on_lines(place: float) -> NDArray[np.bool_]:
+        chosen = [nodes[1 + int(place * min(step, len(nodes) - 2)) : -1 : step] for nodes in lines]
+        return np.any(list(map(np.isin, X.T, chosen)), axis=0)
+
+    size = int(on_lines(0.5).sum())
+    if 0 < size <= n / 2:
+        return [on_lines(place) for place in (0.5, 0.1, 0.7, 0.3, 0.9)[: -(-_ENOUGH // size)]]
     size = int(share * n)
-    return [np.arange(n) // size == fold for fold in range(min(5, -(-600 // size)))]
+    return [np.arange(n) // size == fold for fold in range(min(5, -(-_ENOUGH // size)))]

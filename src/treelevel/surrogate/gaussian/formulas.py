@@ -12,6 +12,7 @@ from treelevel.model.program import weighted_sum
 from treelevel.surrogate.coordinates import axes_at
 from treelevel.surrogate.gaussian.covariance import Component, plane, squared_distances
 from treelevel.surrogate.gaussian.posterior import Posterior
+from treelevel.surrogate.region import is_grid
 from treelevel.surrogate.validation import Floats
 
 Formula = Callable[[Columns], Any]
@@ -78,6 +79,9 @@ def error_formula(fit: Posterior, t: Floats, variance: Floats) -> Formula:
 
     rows, probes = axes_at(place, fit.rows.t), axes_at(place, t[:_BUMPS])
     excess = _excess(rows, *fit.left_out(), fit.stated)[:_DIPS]
+    if is_grid(fit.rows.t):
+        # Small errors at nodes say nothing of those between the lines.
+        excess = np.maximum(excess, 0)
     rows, centres = rows[:_DIPS], np.vstack([rows[:_BUMPS], probes])
     widths, spacing = _squared_gaps(centres, 3), float(np.median(_squared_gaps(rows, 1)))
 

@@ -14,7 +14,7 @@ from treelevel.surrogate.coordinates import Unfolded, axes_at, extent, first_war
 from treelevel.surrogate.dataset import Dataset
 from treelevel.surrogate.gaussian.formulas import error_formula, mean_formula
 from treelevel.surrogate.gaussian.posterior import Posterior, Rows
-from treelevel.surrogate.gaussian.search import STEPS, first_fit, refined
+from treelevel.surrogate.gaussian.search import first_fit, refined, retuned
 from treelevel.surrogate.guide import Guide
 from treelevel.surrogate.learners import Problem, passing_leaf
 from treelevel.surrogate.targets import Target, candidates
@@ -29,6 +29,8 @@ _SAMPLE = 700
 # What leaving the logarithm must gain in log likelihood per row, and the factor that it may lose
 # in the mean relative error.
 _LOGARITHM_WORTH, _TAIL = 0.3, 1.5
+# With about so few rows, even a process that is tuned anew remembers those held out.
+_FEW = 30
 _PROBES = 2000
 # The fit is sure of itself where its error is below this share of the values' spread.
 _SURE = 0.1
@@ -37,7 +39,7 @@ _SURE = 0.1
 class GaussianLearner:
     """The form of each process comes from all rows; every fit tunes its settings to its own."""
 
-    name = "gaussian"
+    name, doubt = "gaussian", 0.2
 
     def __init__(self, problem: Problem, data: Dataset) -> None:
         self.problem, given = problem, problem.coordinates
@@ -61,7 +63,6 @@ class GaussianLearner:
                 *thread_map(search, problem.targets, problem.n_jobs), strict=True
             )
         self.problem = replace(problem, targets=targets)
-        self.n_rows = len(data)
 
     def _unit(self, x: Columns) -> list[Any]:
         columns = zip(self.coordinates(x), self.low, self.scale, strict=True)
@@ -95,10 +96,9 @@ class GaussianLearner:
         t, values = axes_at(self._unit, data.X), target.values(data)
         rows = Rows.of(t, values)._replace(centre=found.rows.centre, spread=found.rows.spread)
         fit = Posterior(rows.about(values.z), found.covariance).reweighted().reweighted()
-        if len(data) < self.n_rows <= _SAMPLE:
-            # Settings that had seen the rows held out would flatter the validation.
-            fit = fit.optimised(STEPS)
-        return fit
+        # Settings that had seen the rows held out would flatter the validation. In a larger table
+        # those are the first rows, and the sample is the last.
+        return retuned(fit) if len(data) < 2 * _SAMPLE else fit
 
     def fit(self, data: Dataset, scales: Floats | None = None) -> Model:
         rng, guide = np.random.default_rng(0), Guide(data.X, self.problem.domain)
@@ -116,6 +116,8 @@ class GaussianLearner:
         def at(formulas: Sequence[Any]) -> Any:
             return lambda x: [formula(self._unit(x)) for formula in formulas]
 
+        if scales is not None:
+            scales = scales * np.exp(min((_FEW / len(data)) ** 2, 0.5))
         leaves = [passing_leaf(np.array(ranges).T, 0), Leaf(np.zeros(len(means)))]
         return self.problem.model(at(means), leaves, data.output_names, scales, at(errors))
 

@@ -13,7 +13,7 @@ from treelevel.surrogate.gaussian.covariance import Covariance, threshold_factor
 from treelevel.surrogate.gaussian.posterior import Posterior, Rows
 
 # Evaluations of the likelihood in one round of optimisation.
-STEPS = 25
+_STEPS = 25
 # The log likelihood that the first threshold, a second component and an extra error must gain.
 _CUSP_COST, _COMPONENT_COST, _NOISE_COST = 6.0, 2.0, 2.5
 _MAX_CUSPS = 2
@@ -24,29 +24,36 @@ _SIDE = 6
 def first_fit(rows: Rows, cusps: Sequence[Cusp]) -> Posterior:
     """One component, with the thresholds that are known."""
     fit = Posterior(rows, Covariance.initial(rows.t, cusps))
-    return fit.optimised(STEPS // 5).reweighted().optimised(STEPS)
+    return fit.optimised(_STEPS // 5).reweighted().optimised(_STEPS)
 
 
 def refined(fit: Posterior) -> Posterior:
     """The likeliest process that grows from a first fit."""
     fit = fit.reweighted()
     cusp = _likeliest_cusp(fit)
-    fit = fit.optimised(STEPS)
+    fit = fit.optimised(_STEPS)
     while cusp and len(fit.covariance.cusps) < _MAX_CUSPS:
         trial = replace(fit, covariance=fit.covariance.extended(cusps=[cusp]))
-        trial = _moved(_moved(trial.optimised(STEPS // 2)).optimised(STEPS)).optimised(STEPS // 2)
+        trial = _moved(_moved(trial.optimised(_STEPS // 2)).optimised(_STEPS)).optimised(
+            _STEPS // 2
+        )
         if trial.loss > fit.loss - _CUSP_COST * (1 + len(fit.covariance.cusps)):
             break
         fit = trial.reweighted()
         cusp = _likeliest_cusp(fit)
-    fit = fit.reweighted().optimised(STEPS // 2)
-    smoother = replace(fit, covariance=replace(fit.covariance, squarings=3)).optimised(STEPS)
-    richer = replace(fit, covariance=fit.covariance.extended(components=1)).optimised(2 * STEPS)
+    fit = fit.reweighted().optimised(_STEPS // 2)
+    smoother = replace(fit, covariance=replace(fit.covariance, squarings=3)).optimised(_STEPS)
+    richer = replace(fit, covariance=fit.covariance.extended(components=1)).optimised(2 * _STEPS)
     if smoother.loss < min(fit.loss, richer.loss + _COMPONENT_COST):
         fit = smoother
-        richer = replace(fit, covariance=fit.covariance.extended(components=1)).optimised(STEPS)
+        richer = replace(fit, covariance=fit.covariance.extended(components=1)).optimised(_STEPS)
     fit = richer if richer.loss < fit.loss - _COMPONENT_COST else fit
     return _without_idle_noise(fit).reweighted()
+
+
+def retuned(fit: Posterior) -> Posterior:
+    """The same form, with the settings that these rows make likeliest."""
+    return _without_idle_noise(fit.optimised(_STEPS))
 
 
 def _without_idle_noise(fit: Posterior) -> Posterior:
