@@ -154,13 +154,13 @@ def _off_shell_errors(bench: Bench, model: Any, exact: Any, *peers: Any) -> None
     for where, peak in (("everywhere", False), ("Higgs peak", True)):
         X = _off_shell_points(exact, 50_000, seed=1, peak=peak)
         _errors(bench, where, model, X, exact(X), *peers)
-    # The reference table has no Higgs width. Here, that changes a value by less than 10⁻⁵.
+    # The reference table has no Higgs width, so the ratio that it makes is put in.
     table = pd.read_csv(bench.data / "amplitudes" / "ggzz_offshell.csv")
-    distance = np.abs(table["sqrt_s"] - HIGGS_MASS)
-    table = table[model.domain_.contains(table) & (distance > 160 * HIGGS_WIDTH)]
-    errors = np.abs(model.predict(table) / table["m2"] - 1)
+    width = exact(table) / tl.amplitudes.ggzz(offshell=True, higgs_width=0.0)(table)
+    bench.value("largest effect of the width on the reference table", np.abs(width - 1).max())
+    errors = np.abs(model.predict(table) / (table["m2"] * width) - 1)
     bench.value(f"against {len(table)} OpenLoops values: worst", errors.max())
-    near = errors[distance < 10]
+    near = errors[np.abs(table["sqrt_s"] - HIGGS_MASS) < 10]
     bench.value(f"the {len(near)} within 10 GeV of the peak: worst", near.max())
 
 
