@@ -123,6 +123,11 @@ def two_loop(bench: Bench) -> None:
         ours = "process gghh" in name or "hints" in name
         tables = folds + samples[: None if ours else 7]
         models = [(learn(X[rows], y[rows], sigma[rows]), ~rows) for rows in tables]
+        if ours:
+            left_out = sum(rows.sum() for _, rows in models)
+            models = [(model, rows & model.domain_.contains(X)) for model, rows in models]
+            refused = left_out - sum(rows.sum() for _, rows in models)
+            bench.value(f"{name}: rows outside a model's domain", f"{refused} of {left_out:,}")
         residuals = [model.predict(X[rows]) - y[rows] for model, rows in models]
         chi2 = [(r / sigma[rows]) ** 2 for r, (_, rows) in zip(residuals, models, strict=True)]
         pooled = np.sort(np.concatenate(chi2[: len(folds)]))

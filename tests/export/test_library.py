@@ -144,6 +144,13 @@ def test_fitted_models(build):
     X[::7, 1] = np.nan
     bit = tl.BoostedInformationTree(n_trees=10).fit(X, weights)
     np.testing.assert_allclose(build(bit).predict(X, 2)[0], bit.predict(X), 1e-12)
+    X = np.tile(X, (3, 1)) * np.random.default_rng(0).lognormal(size=(6000, 1))
+    X[:, 0] = np.abs(X[:, 0])
+    growing = tl.PolynomialWeights([("c",)], np.ones(6000), 1 + X[:, :1] ** 2)
+    bit = tl.BoostedInformationTree(n_trees=10, n_folds=2).fit(X, growing)
+    assert bit.model_.forest.n_outputs == 2
+    X[::5, 0] = np.nan
+    np.testing.assert_allclose(build(bit).predict(X, 1)[0], bit.predict(X), 1e-12)
 
 
 def test_threads_agree_and_nothing_is_allocated(build, need_program):

@@ -16,7 +16,8 @@ def make_parts():
     def part(seed):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(1500 * (seed != 2), 3))
-        targets = np.sin(x[:, :1] + x[:, 1:2]) + 0.1 * x[:, 2:]
+        x[:, 2] = np.exp(x[:, 2] / 2)
+        targets = np.sin(x[:, :1] + x[:, 1:2]) * x[:, 2:]
         weights = tl.PolynomialWeights([("a",)], np.ones(len(x)), targets)
         return tl.Sample(pd.DataFrame(x, columns=["x", "y", "z"]), weights)
 
@@ -43,6 +44,7 @@ def test_the_model_is_that_of_one_machine_even_if_a_worker_is_lost(client, monke
     settings = {"n_trees": 36, "max_depth": 3, "leaves": "linear"}
     alone = tl.BoostedInformationTree(**settings).fit_parts(parts)
     assert alone.model_.forest.n_axes > 3
+    assert len(alone.model_.outputs.steps), "the growth with z is divided out"
 
     total, sizes = ClusterShards.total, []
 

@@ -11,7 +11,7 @@ def make_shard(linear):
     rng = np.random.default_rng(0)
     batch = Batch(rng.random((1000, 3)), rng.uniform(0, 2, 1000), rng.normal(size=(1000, 20)))
     encoding = Encoding.of([Summary.of(batch)])
-    shard = Shard(batch, Layout(None, encoding, encoding.mean, linear, 0.2, 0), (0,))
+    shard = Shard(batch, Layout(None, encoding, None, encoding.mean, linear, 0.2, 0), (0,))
     sums = shard.locate(STUMP)[0]
     centres = sums / np.maximum(sums[:, :1], 1e-30)
     centres[:, 0] = 0
@@ -23,9 +23,10 @@ def make_shard(linear):
 def test_moments_and_residuals_match_numpy(linear):
     shard, centres, z = make_shard(linear)
     size, r = z.shape[1], shard.residuals.astype(float)
-    gram, first, second = shard.moments(centres, size)
+    counts, gram, first, second = shard.moments(centres, size)
     for use, leaf in np.ndindex(2, 2):
         rows = (shard.leaves == leaf) & ((np.arange(1000) >= 800) == use)
+        assert counts[use, leaf] == rows.sum()
         scale = np.abs(z[rows]).sum(axis=0)[:, None]
         expected = z[rows].T @ (z * r[:, :1])[rows]
         assert (np.abs(gram[use, leaf, :size, :size] - expected) < 1e-6 * scale * scale.T).all()

@@ -94,9 +94,9 @@ class BoostedInformationTree(RatioEstimator):
         ids, an event is known by its features. `checkpoint` is a folder in which progress is kept:
         the same call goes on from there after an interruption.
         """
-        from treelevel.eft.parts import array_parts
+        from treelevel.eft.parts import Rows
 
-        parts = array_parts(X, weights, event_ids, feature_definitions)
+        parts = Rows.checked(X, weights, event_ids, feature_definitions).parts()
         return self.fit_parts(parts, checkpoint=checkpoint)
 
     def fit_files(
@@ -160,16 +160,29 @@ class BoostedInformationTree(RatioEstimator):
         if not others:
             return first
         starts = np.cumsum([0, *(model.forest.n_axes for model in models[:-1])]).tolist()
-        forest = concatenate([model.forest for model in models], starts, 1 / len(models))
+        n, k = first.inputs.n_inputs, len(self.terms_)
+        # Folds that multiply their trees by powers of their own cannot share a sum.
+        apart = any(len(model.outputs.steps) for model in models)
+
+        def mean(*columns: Any) -> list[Any]:
+            x, sums = columns[:n], [columns[at : at + k] for at in range(n, len(columns), k)]
+            folds = [m.outputs.apply(*x, *own) for m, own in zip(models, sums, strict=False)]
+            return [sum(values) / len(models) for values in zip(*folds, strict=True)]
+
+        forest = concatenate([model.forest for model in models], starts, apart)
         inputs = Program.trace(
-            lambda *x: [axis for model in models for axis in model.inputs.apply(*x)],
-            first.inputs.n_inputs,
+            lambda *x: [u for model in models for u in model.inputs.apply(*x)], n
         )
-        return Model(first.domain, inputs, forest, first.outputs, first.output_names)
+        outputs = Program.trace(mean, n + forest.n_outputs)
+        return Model(first.domain, inputs, forest, outputs, first.output_names)
 
     def predict(self, X: ArrayLike) -> Floats:
         """(n, terms): the monomial coefficients of dσ(θ)/dσ(SM), in the order of `terms_`."""
-        return self.model_.predict(X, self.n_jobs)
+        first, *others = self.fold_models_
+        values = first.predict(X, self.n_jobs)
+        for model in others:
+            values += model.predict(X, self.n_jobs)
+        return np.divide(values, len(self.fold_models_), out=values) if others else values
 
     def _predict_fold(self, fold: int, X: Floats) -> Floats:
         return self.fold_models_[fold].predict(X, self.n_jobs)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,41 +24,48 @@ _CACHE_BYTES = 2**29
 
 
 @dataclass
-class _Rows:
+class Rows:
     """Events that are already in memory. It is its own part."""
 
     features: Any
     weights: PolynomialWeights
     feature_definitions: Any
-    first_row: int
+    first_row: int = 0
 
-    def __call__(self) -> "_Rows":
+    def __call__(self) -> Self:
         return self
 
+    @classmethod
+    def checked(
+        cls, X: Any, weights: PolynomialWeights, event_ids: ArrayLike | None, definitions: Any
+    ) -> Self:
+        """From the arguments of `fit`."""
+        if not isinstance(weights, PolynomialWeights):
+            raise InputError(
+                f"weights must be PolynomialWeights, got {type(weights).__name__}; "
+                "see PolynomialWeights.from_monomials"
+            )
+        if definitions is None:
+            definitions = definitions_of(X, weights.event_ids)
+        if getattr(X, "ndim", 0) != 2:
+            matrix, names = as_matrix(X)
+            X = matrix.view([(name, float) for name in names])[:, 0]
+        if len(X) != len(weights):
+            raise InputError(
+                f"the features have {len(X)} rows, but the weights have {len(weights)}"
+            )
+        if event_ids is not None:
+            ids = as_event_ids(event_ids, len(X))
+            weights = PolynomialWeights(weights.terms, weights.sm, weights.monomials, ids)
+        return cls(X, weights, definitions)
 
-def array_parts(
-    X: Any, weights: PolynomialWeights, event_ids: ArrayLike | None, definitions: Any
-) -> list[Part]:
-    """Views of the arguments of `fit`. Features become float64 one part at a time."""
-    if not isinstance(weights, PolynomialWeights):
-        raise InputError(
-            f"weights must be PolynomialWeights, got {type(weights).__name__}; "
-            "see PolynomialWeights.from_monomials"
-        )
-    if definitions is None:
-        definitions = definitions_of(X, weights.event_ids)
-    if getattr(X, "ndim", 0) != 2:
-        matrix, names = as_matrix(X)
-        X = matrix.view([(name, float) for name in names])[:, 0]
-    if len(X) != len(weights):
-        raise InputError(f"the features have {len(X)} rows, but the weights have {len(weights)}")
-    if event_ids is not None:
-        ids = as_event_ids(event_ids, len(X))
-        weights = PolynomialWeights(weights.terms, weights.sm, weights.monomials, ids)
-    by_position = getattr(X, "iloc", X)
-    return [
-        _Rows(by_position[rows], weights[rows], definitions, rows.start) for rows in cut(len(X), 2)
-    ]
+    def parts(self) -> list[Part]:
+        """Views, whose features become float64 one part at a time."""
+        by_position = getattr(self.features, "iloc", self.features)
+        return [
+            Rows(by_position[rows], self.weights[rows], self.feature_definitions, rows.start)
+            for rows in cut(len(self.weights), 2)
+        ]
 
 
 def cached(parts: Sequence[Part]) -> list[Part]:
@@ -130,7 +137,7 @@ class _Surveyor:
             row, column = np.argwhere(np.isinf(features))[0]
             raise InputError(
                 f"feature {names[column]!r} is {features[row, column]}; a missing value is NaN",
-                row=int(row) + sample.first_row if isinstance(sample, _Rows) else None,
+                row=int(row) + sample.first_row if isinstance(sample, Rows) else None,
             )
         record = TrainingRecord.of(features, sample.weights.event_ids, self.n_folds)
         batches = (FoldSelector(record, fold)(sample) for fold in range(self.n_folds))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from treelevel.eft.bit import BoostedInformationTree
-from treelevel.eft.parts import array_parts
+from treelevel.eft.parts import Rows
 from treelevel.eft.training import check_parameters, train
 from treelevel.errors import InputError
 from treelevel.events.weights import PolynomialWeights
@@ -77,7 +77,7 @@ class MultiBoostedInformationTree:
         if len(columns) < len(self.feature_names):
             raise InputError(f"feature_names must be distinct, got {self.feature_names}")
         self.derivatives = weights.terms
-        self._parts = array_parts(columns, weights, None, None)
+        self._parts = Rows.checked(columns, weights, None, None).parts()
 
     def boost(self) -> None:
         """Grow the trees."""

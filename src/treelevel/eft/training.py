@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treelevel import polynomial
+from treelevel import polynomial, store
 from treelevel.eft.parts import FoldSelector, Header, survey
 from treelevel.eft.provenance import TrainingRecord
 from treelevel.errors import InputError
@@ -34,6 +34,9 @@ _TREE_NUMBERS = 80_000
 # Beyond this many terms, a model with linear leaves would outgrow its file.
 _MOST_LINEAR_TERMS = 500
 _DEPTHS = 4, 8
+# Without `n_trees`, training ends here at the latest, so that the model fits into its file.
+_MOST_DEFAULT_TREES = 1000
+_MODEL_BYTES = store.MAX_BYTES * 3 // 4
 
 
 class Fold(NamedTuple):
@@ -87,14 +90,22 @@ def train(
         for fold in range(n_folds):
             encoding = Encoding.of(summaries[fold])
             settings = _settings(parameters, encoding, header.terms, base_points)
-            booster = Booster(shards, FoldSelector(record, fold), encoding, settings)
-            state = checkpoint.run(booster, folder and checkpoint_file(folder, fold), bar.update)
+            tree_bytes = 8 * _leaf_numbers(encoding, settings.linear) * 2**settings.max_depth
+            most = min(_MOST_DEFAULT_TREES, max(1, _MODEL_BYTES // (tree_bytes * n_folds)))
+            booster = Booster(shards, FoldSelector(record, fold), encoding, settings, most)
+            path = folder and checkpoint_file(folder, fold)
+            state = checkpoint.run(booster, summaries[fold], path, bar.update)
             folds.append(_fold(booster, state, header))
     return header, record, folds
 
 
 def checkpoint_file(folder: Path, fold: int) -> Path:
     return folder / f"fold-{fold + 1}"
+
+
+def _leaf_numbers(encoding: Encoding, linear: bool | None) -> int:
+    n_slopes = 0 if linear is False else min(len(encoding.edges), MAX_SLOPES)
+    return len(encoding.mean) * (1 + n_slopes)
 
 
 def _settings(
@@ -106,7 +117,7 @@ def _settings(
     linear, depth = _LINEAR[parameters["leaves"]], parameters["max_depth"]
     if linear is None and len(terms) > _MOST_LINEAR_TERMS:
         linear = False
-    per_leaf = len(terms) * (1 if linear is False else 1 + min(len(encoding.edges), MAX_SLOPES))
+    per_leaf = _leaf_numbers(encoding, linear)
     if depth is None:
         n_leaves = min(encoding.n_events / _LEAF_EVENTS, _TREE_NUMBERS / per_leaf)
         depth = np.clip(np.floor(np.log2(n_leaves)), *_DEPTHS)
@@ -147,7 +158,8 @@ def _base_points(terms: Sequence[Term], names: Sequence[str], encoding: Encoding
 
 
 def _fold(booster: Booster, state: State, header: Header) -> Fold:
-    encoding, directions, sizes = booster.encoding, state.directions, booster.sizes(state)
+    layout, directions, sizes = booster.layout(state), state.directions, booster.sizes(state)
+    encoding, growth = layout.encoding, state.growth
     edges, importances = booster.edges(state), state.axis_gains[: booster.n_features].copy()
     if directions is not None:
         shares = (directions.weights * encoding.width[directions.columns, None]) ** 2
@@ -169,14 +181,17 @@ def _fold(booster: Booster, state: State, header: Header) -> Fold:
             *(sum(t * w for t, w in zip(positions, line, strict=True) if w) for line in lines),
         ]
 
+    def outputs(*columns: Any) -> Sequence[Any]:
+        return growth.restore(columns[:n], columns[n:]) if growth else columns[n:]
+
     n = booster.n_features
     model = Model(
         Domain.unbounded(header.feature_names, allow_missing=True),
         Program.trace(axes, n),
         to_forest(
-            [record.stage for record in state.records], sizes, booster.offset, encoding, edges
+            [record.stage for record in state.records], sizes, layout.offset, encoding, edges
         ),
-        Program.select(n + booster.n_targets, start=n),
+        Program.trace(outputs, n + booster.n_targets),
         [polynomial.label(term) for term in header.terms],
     )
     unit = encoding.n_events * encoding.variance / encoding.spread**2

@@ -26,7 +26,7 @@ def to_forest(
         for index, stage in enumerate(stages[: max(1, sizes.max())])
     ]
     trees[0].coefficients[trees[0].leaf_starts[:-1, 0]] += offset
-    return concatenate(trees, [0] * len(trees), 1.0)
+    return concatenate(trees, [0] * len(trees))
 
 
 def _tree(stage: Stage, scales: Floats, ranges: Floats, edges: Floats) -> Forest:

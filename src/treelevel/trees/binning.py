@@ -3,7 +3,7 @@
 A feature becomes one byte for the search for splits (0 if missing) and two for linear leaves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -99,34 +99,24 @@ class Encoding:
 
     @classmethod
     def of(cls, summaries: Sequence[Summary]) -> Self:
-        counts = np.array([s.n_events for s in summaries])
-        total, absolute, square = np.sum([s.weight_sums for s in summaries], axis=0)
-        sums, products, squares = np.sum([s.target_sums for s in summaries], axis=0)
+        total, absolute, _ = np.sum([s.weight_sums for s in summaries], axis=0)
         if not total > 0:
             raise InputError(
                 f"the weights of the training events sum to {total:g}; it must be positive"
             )
-        mean = sums / total
-        variance = (squares - 2 * mean * products + mean**2 * square) / square
-        variance = np.maximum(variance, (1e-6 * mean) ** 2)
-        variance[variance == 0] = 1
-
-        sizes = [np.sqrt(s.n_events * np.sum(s.target_sums[2] / np.where(squares, squares, 1)))
-                 for s in summaries]  # fmt: skip
-        masses = np.column_stack([counts, [s.weight_sums[1] for s in summaries], sizes])
-        masses = np.repeat(masses / np.maximum(masses.sum(axis=0), 1e-300), _N_QUANTILES)
+        mean, variance = moments(summaries, np.sum([s.target_sums for s in summaries], axis=0))
         missing = np.any([s.missing for s in summaries], axis=0)
         columns = [
             _describe(
-                np.concatenate([s.quantiles[:, f].ravel() for s in summaries]),
-                masses,
+                points.ravel(),
+                masses.ravel(),
                 np.unique(np.concatenate([s.values[f] for s in summaries])),
                 missing[f],
             )
-            for f in range(len(missing))
+            for f, (points, masses) in enumerate(pooled_quantiles(summaries))
         ]
         edges, low, high, centre, width = map(np.array, zip(*columns, strict=True))
-        n_events = int(counts.sum())
+        n_events = sum(s.n_events for s in summaries)
         return cls(
             edges,
             np.array([low, high]),
@@ -138,6 +128,28 @@ class Encoding:
             mean,
             variance,
         )
+
+
+def moments(summaries: Sequence[Summary], target_sums: Floats) -> tuple[Floats, Floats]:
+    """`Encoding.mean` and `variance` of targets with these `Summary.target_sums`."""
+    total, _, square = np.sum([s.weight_sums for s in summaries], axis=0)
+    sums, products, squares = target_sums
+    mean = sums / total
+    variance = (squares - 2 * mean * products + mean**2 * square) / square
+    variance = np.maximum(variance, (1e-6 * mean) ** 2)
+    return mean, np.where(variance, variance, 1)
+
+
+def pooled_quantiles(summaries: Sequence[Summary]) -> Iterator[tuple[Floats, Floats]]:
+    """For each feature, (3, points) all `Summary.quantiles`, and masses whose rows sum to 1."""
+    squares = np.sum([s.target_sums[2] for s in summaries], axis=0)
+    shares = [np.sum(s.target_sums[2] / np.where(squares, squares, 1)) for s in summaries]
+    counts = np.array([s.n_events for s in summaries])
+    masses = np.array([counts, [s.weight_sums[1] for s in summaries], np.sqrt(counts * shares)])
+    masses /= np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
+    masses = np.repeat(masses / _N_QUANTILES, _N_QUANTILES, axis=1)
+    for feature in range(len(summaries[0].missing)):
+        yield np.hstack([s.quantiles[:, feature] for s in summaries]), masses
 
 
 def encode(

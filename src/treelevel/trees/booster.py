@@ -1,6 +1,6 @@
 """Boosting: fit a tree to the residuals r = t − w·F(x), add a share of it to F, and repeat."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelevel.trees import stopping
-from treelevel.trees.binning import N_CODES, UNIT, Batch, Encoding, Floats
+from treelevel.trees.binning import N_CODES, UNIT, Batch, Encoding, Floats, Summary
 from treelevel.trees.directions import find_directions, local_slopes
 from treelevel.trees.grower import Rules, grow, is_leaf, prune, random_bins
+from treelevel.trees.growth import Growth, divided, find_growth
 from treelevel.trees.histogram import FEATURE, LEAF, N_PROBES, Integers, Singles
 from treelevel.trees.lanes import LANES, padded_zeros
 from treelevel.trees.probes import draw, gradient_probes, linear_probes
@@ -77,6 +78,7 @@ class State:
     """By how much slopes have lowered the validation loss."""
     slopes: Floats | None = None
     directions: Directions | None = None
+    growth: Growth | None = None
 
     @property
     def changes(self) -> Floats:
@@ -96,25 +98,44 @@ class Booster:
     """Grows the trees of one model. It sees the events only through `shards`."""
 
     def __init__(
-        self, shards: Shards, select: Callable[[Any], Batch], encoding: Encoding, settings: Settings
+        self,
+        shards: Shards,
+        select: Callable[[Any], Batch],
+        encoding: Encoding,
+        settings: Settings,
+        most_trees: int,
     ) -> None:
         self.shards, self.select, self.encoding, self.settings = shards, select, encoding, settings
         self.n_features, self.n_targets = len(encoding.edges), len(encoding.mean)
-        self.offset = encoding.mean * (not settings.plain)
+        self.most_trees = most_trees
         validated = settings.n_trees is None or settings.linear is None
         self.validation_share = validated * min(
             _VALIDATION_SHARE, _VALIDATION_EVENTS / encoding.n_events
         )
 
-    def start(self, linear: bool) -> State:
+    def start(self, summaries: Sequence[Summary]) -> State:
         """The state before the first tree."""
+        linear = self.settings.linear is not False
+        # Base points need the targets as they are, and constant leaves promise a step function.
+        if not linear or self.settings.points is not None:
+            return self._fresh(linear, None)
+        return self._fresh(linear, find_growth(self.shards.survey, self.select, summaries))
+
+    def _fresh(self, linear: bool, growth: Growth | None) -> State:
         gains = np.full((1 + self.n_features, self.n_targets), 1e-3)
-        return State(linear, (), gains, gains, np.zeros(self.n_features))
+        return State(linear, (), gains, gains, np.zeros(self.n_features), growth=growth)
+
+    def layout(self, state: State) -> Layout:
+        """Its encoding is that of the targets with their growth divided out."""
+        encoding, settings = divided(self.encoding, state.growth), self.settings
+        offset, share = encoding.mean * (not settings.plain), self.validation_share
+        return Layout(
+            self.select, encoding, state.growth, offset, state.linear, share, settings.seed
+        )
 
     def restore(self, state: State) -> None:
         """Bring the shards to `state`."""
-        share, seed = self.validation_share, self.settings.seed
-        self.shards.load(Layout(self.select, self.encoding, self.offset, state.linear, share, seed))
+        self.shards.load(self.layout(state))
         if state.directions is not None:
             self.shards.total("extend", state.directions)
         for record in state.records:
@@ -128,6 +149,8 @@ class Booster:
     def finished(self, state: State) -> bool:
         if self.settings.n_trees is not None:
             return len(state.records) >= self.settings.n_trees
+        if len(state.records) >= self.most_trees:
+            return True
         worth = self._targets(state).worth
         n_events = max(self.encoding.n_events * self.validation_share, 1)
         return not worth.any() or stopping.converged(*state.changes[1:] * worth / n_events)
@@ -139,7 +162,7 @@ class Booster:
         return np.full(self.n_targets, len(state.records))
 
     def _targets(self, state: State) -> _Targets:
-        encoding, changes = self.encoding, state.changes
+        encoding, changes = divided(self.encoding, state.growth), state.changes
         n_events = encoding.n_events * (1 - self.validation_share)
         learned = np.maximum(-changes[0].sum(axis=0), 0) / n_events
         active = self.settings.n_trees is not None or stopping.improving(*changes[1:])
@@ -191,7 +214,7 @@ class Booster:
             state = self._pilot(state, nodes, training, rng)
         decisive = index + 1 == min(_TRIAL_TREES, settings.n_trees or _TRIAL_TREES)
         if decisive and settings.linear is None and state.slope_gain < 0:
-            state = self.start(linear=False)
+            state = self._fresh(False, state.growth)
             self.restore(state)
         return state
 

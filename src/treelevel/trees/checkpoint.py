@@ -3,7 +3,7 @@
 import hashlib
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from treelevel import store
 from treelevel.errors import TreelevelWarning
+from treelevel.trees.binning import Summary
 from treelevel.trees.booster import Booster, Record, State
+from treelevel.trees.growth import Energy, Growth
 from treelevel.trees.shard import Directions, Stage
 
 _KIND = "boosting-checkpoint"
@@ -20,12 +22,14 @@ _INTERVAL_SECONDS = 30.0
 _SHARE = 0.05
 
 
-def run(booster: Booster, path: Path | None, on_tree: Callable[[], Any]) -> State:
+def run(
+    booster: Booster, summaries: Sequence[Summary], path: Path | None, on_tree: Callable[[], Any]
+) -> State:
     """Grow all trees, going on from `path` if that holds the start of this very run."""
     fingerprint = _fingerprint(booster)
     state = _load(path, fingerprint) if path and path.exists() else None
     saved = state
-    state = state or booster.start(linear=booster.settings.linear is not False)
+    state = state or booster.start(summaries)
     started = time.monotonic()
     due = started + _INTERVAL_SECONDS
     try:
@@ -68,4 +72,6 @@ def _load(path: Path, fingerprint: str) -> State | None:
         Record(Stage(*stage), changes) for stage, changes in fields["records"]
     )
     fields["directions"] = fields["directions"] and Directions(*fields["directions"])
+    if growth := fields.get("growth"):
+        fields["growth"] = Growth(Energy(*growth[0]), *growth[1:])
     return State(**fields)

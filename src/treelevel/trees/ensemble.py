@@ -8,10 +8,13 @@ import numpy as np
 from treelevel.trees.forest import Forest
 
 
-def concatenate(forests: Sequence[Forest], axis_starts: Sequence[int], factor: float) -> Forest:
-    """`factor` times the sum of forests, each with its axes moved to its entry of `axis_starts`.
+def concatenate(
+    forests: Sequence[Forest], axis_starts: Sequence[int], apart: bool = False
+) -> Forest:
+    """The sum of forests, each with its axes moved to its entry of `axis_starts`.
 
-    In all of them, basis number m must be a constant and m slopes.
+    If `apart`, each keeps outputs of its own. In all of them, basis number m must be a constant and
+    m slopes.
     """
     splits = np.cumsum([0, *(len(forest.axis) for forest in forests)])
     leaves = np.cumsum([0, *(forest.n_leaves for forest in forests)])
@@ -24,12 +27,17 @@ def concatenate(forests: Sequence[Forest], axis_starts: Sequence[int], factor: f
             arrays = [a + start for a, start in zip(arrays, axis_starts, strict=True)]
         return np.concatenate(arrays)
 
-    names = "roots axis threshold children missing_left leaf_basis box_axis box_low box_high bounds"
+    names = "roots axis threshold children missing_left leaf_basis box_axis box_low box_high"
     coefficients = joined("coefficients")
-    coefficients *= factor
+    if apart:
+        owners = np.repeat(
+            np.eye(len(forests), dtype=bool), [len(f.coefficients) for f in forests], 0
+        )
+        coefficients = (owners[:, :, None] * coefficients[:, None]).reshape(len(owners), -1)
     return Forest(
         n_axes=max(f.n_axes + start for f, start in zip(forests, axis_starts, strict=True)),
         coefficients=coefficients,
+        bounds=np.empty((0, 2, coefficients.shape[1])),
         bases=max((forest.bases for forest in forests), key=len),
         **{name: joined(name) for name in names.split()},
     )

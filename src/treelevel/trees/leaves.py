@@ -24,11 +24,17 @@ CHUNK = 32
 
 @kernel
 def add_sums(
-    residuals: Singles, leaves: Indices, gram: Singles, first: Singles, second: Singles
+    residuals: Singles,
+    leaves: Indices,
+    counts: Singles,
+    gram: Singles,
+    first: Singles,
+    second: Singles,
 ) -> None:
     """The sums of constant leaves."""
     for i in range(len(leaves)):
         leaf, weight = leaves[i], residuals[i, 0]
+        counts[leaf] += 1
         gram[leaf, 0, 0] += weight
         gram[leaf, 1, 0] += abs(weight)
         for line in range(residuals.shape[1] // LANES):
@@ -96,6 +102,7 @@ def add_moments(
     ends: Integers,
     centres: Singles,
     work: Singles,
+    counts: Singles,
     gram: Singles,
     first: Singles,
     second: Singles,
@@ -105,6 +112,7 @@ def add_moments(
     for leaf in range(len(ends)):
         for start in range(ends[leaf - 1] if leaf else 0, ends[leaf], CHUNK):
             count = min(CHUNK, ends[leaf] - start)
+            counts[leaf] += count
             squares = load(gram, (leaf, size, 0))
             for i in range(count):
                 row = _next_row(residuals, basis, order, start + i)

@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 from treelevel.threads import resolve_jobs
 from treelevel.trees import histogram, leaves
 from treelevel.trees.binning import UNIT, Batch, Encoding, Floats, encode
+from treelevel.trees.growth import Growth
 from treelevel.trees.histogram import Integers, Singles
 from treelevel.trees.lanes import LANES, padded, padded_zeros
+from treelevel.trees.sums import add_to
 
 T = TypeVar("T")
 Part = Callable[[], Any]
@@ -37,6 +39,7 @@ class Layout(NamedTuple):
 
     select: Callable[[Any], Batch]
     encoding: Encoding
+    growth: Growth | None
     offset: Floats
     """The prediction before the first tree."""
     linear: bool
@@ -91,8 +94,10 @@ class Shard:
         self.residuals = padded_zeros(n, 1 + len(layout.offset))
         for start in range(0, n, _ROWS_AT_ONCE):
             rows, out = (array[start : start + _ROWS_AT_ONCE] for array in (order, self.residuals))
-            weight = batch.weight[rows, None].astype(float)
-            excess = (batch.targets[rows] - weight * layout.offset) / encoding.spread
+            weight, targets = batch.weight[rows, None].astype(float), batch.targets[rows]
+            if growth := layout.growth:
+                targets = targets / growth.factors(growth.energy.of(batch.features[rows]))
+            excess = (targets - weight * layout.offset) / encoding.spread
             out[:, : 1 + len(layout.offset)] = np.hstack([weight, excess]) / encoding.weight_unit
         self.uses, self.linear = (slice(self.n_train), slice(self.n_train, None)), layout.linear
         self.leaves, self.by_leaf = np.empty(n, np.uint16), np.empty(len(positions), np.uint16)
@@ -155,17 +160,18 @@ class Shard:
         events = self.residuals[rows], self.basis[rows]
         return *events, self.by_leaf[rows], self.ends[use], centres, work
 
-    def moments(self, centres: Singles, n_basis: int) -> tuple[Singles, Singles, Singles]:
-        """The leaves' normal equations; a first axis separates training from validation."""
+    def moments(self, centres: Singles, n_basis: int) -> tuple[Singles, ...]:
+        """The leaves' counts and normal equations; a first axis sets the validation apart."""
+        counts = np.zeros((2, len(centres)), np.float32)
         gram = padded_zeros(2, len(centres), n_basis + 1, LANES)
         first, second = padded_zeros(2, 2, len(centres), n_basis, self.residuals.shape[1])
         for use, rows in enumerate(self.uses):
-            sums = gram[use], first[use], second[use]
+            sums = counts[use], gram[use], first[use], second[use]
             if self.linear:
                 leaves.add_moments(*self._grouped(use, centres), *sums)
             else:
                 leaves.add_sums(self.residuals[rows], self.leaves[rows], *sums)
-        return gram, first, second
+        return counts, gram, first, second
 
     def constant_moments(self, nodes: Integers, centres: Singles) -> tuple[Singles, ...]:
         """`locate` and `moments` at once: constant leaves need not wait for their centres."""
@@ -202,22 +208,6 @@ class Shards(Protocol):
 
     def commit(self, stage: Stage, centres: Singles, values: Singles) -> None:
         """End a tree with `Shard.finish`. Replaying `stage` has the same effect."""
-
-
-def add_up(results: Iterable[Sequence[NDArray[Any]]]) -> list[Floats]:
-    """Sum tuples of arrays in float64, in order, holding one tuple at a time."""
-    totals: list[Floats] = []
-    for result in results:
-        _add(totals, result)
-    return totals
-
-
-def _add(totals: list[Floats], result: Sequence[NDArray[Any]]) -> None:
-    if not totals:
-        totals += [np.array(array, float) for array in result]
-    elif len(result):
-        for total, array in zip(totals, result, strict=True):
-            total += array
 
 
 def cut(n_events: int, multiple: int = 1) -> list[slice]:
@@ -294,7 +284,7 @@ class LocalShards:
         def add_waiting() -> None:
             nonlocal turn
             while turn in waiting:
-                _add(totals, waiting.pop(turn))
+                add_to(totals, waiting.pop(turn))
                 turn += 1
 
         def call(index: int) -> None:

@@ -24,11 +24,12 @@ _PLAIN_LEVEL = 8.0
 _FEW_EVENTS = 500.0
 # A node of this many effective events takes half of its noise level from its parent.
 _NOISE_EVENTS = 200.0
-# A node keeps this power of its parent's typical weight, if that is the greater.
+# A node keeps this power of its parent's typical weight and dispersion, if they are the greater.
 _INHERITANCE = 0.8
 # No leaf counts as less noisy than this share of the whole tree.
 _NOISE_FLOOR = 0.05
-# Ridge on a slope, in units of its feature's overall variance: per unit weight, and in events.
+# Ridge on a slope, in units of its feature's overall variance: per unit weight, and in typical
+# events. A constant has one of a single event.
 _RIDGE = 1e-4
 _PRIOR_EVENTS = 3.0
 
@@ -37,6 +38,7 @@ class Moments(NamedTuple):
     """The sums of `leaves.add_moments` over each leaf's events, about its centre."""
 
     centres: Singles
+    counts: Singles
     gram: Singles
     first: Singles
     second: Singles
@@ -87,27 +89,31 @@ def fit_leaves(
 
 
 def _noise_levels(nodes: Integers, spans: Integers, moments: Moments) -> tuple[Floats, Floats]:
-    """For each node, one over its effective number of events, and Σr²/Σ|w| for each target.
+    """For each node, two measures of its lack of events, and Σr²/Σ|w| for each target.
 
-    A cut may have set a few heavy or outlying events aside, so both lean on the parent's.
+    The first is one over its effective number of events. The second is the weight of a typical
+    event over the node's own: what one missing event would change. A cut may have set a few heavy
+    or outlying events aside, so all lean on the parent's.
     """
-    sums = np.hstack([moments.gram[:, -1, :1], moments.second[:, 0]], dtype=float)
+    columns = [moments.counts[:, None], moments.gram[:, -1, :1], moments.second[:, 0]]
+    sums = np.hstack(columns, dtype=float)
     sums = np.add.reduceat(np.vstack([sums, sums[:1]]), spans.ravel())[::2]
-    weight = sums[:, 0] + 1e-30
-    noise = sums[:, 1:] / weight[:, None]
-    typical = noise[:, 0].copy()
+    count, weight = sums[:, :2].T + 1e-30
+    noise = sums[:, 2:] / weight[:, None]
+    # n Σw²/(Σw)² and Σw²/Σw.
+    heaviness = noise[:, :1] * np.column_stack([count / weight, np.ones(len(nodes))])
     splits = np.flatnonzero(~is_leaf(nodes))
     for depth in range(nodes[-1, DEPTH]):
         parents = splits[nodes[splits, DEPTH] == depth].repeat(2)
         children = nodes[parents, LEFT] + np.arange(len(parents)) % 2
-        own = typical[children]
-        typical[children] = np.maximum(
-            own, own ** (1 - _INHERITANCE) * typical[parents] ** _INHERITANCE
+        own = heaviness[children]
+        heaviness[children] = np.maximum(
+            own, own ** (1 - _INHERITANCE) * heaviness[parents] ** _INHERITANCE
         )
-        doubt = _NOISE_EVENTS * typical[children]
+        doubt = _NOISE_EVENTS * heaviness[children, 1]
         share = doubt / (doubt + weight[children])
         noise[children] += share[:, None] * (noise[parents] - noise[children])
-    return typical / weight, noise
+    return heaviness / np.column_stack([count, weight]), noise
 
 
 @kernel
@@ -131,7 +137,7 @@ def _fit(
     size, width = gradients.shape[1:]
     steps = np.zeros(LANES, np.float32)
     for node in range(len(spans)):
-        leaves, rarity = range(spans[node, 0], spans[node, 1]), rarities[node]
+        leaves, (rarity, lightness) = range(spans[node, 0], spans[node, 1]), rarities[node]
         weight = 0.0
         for leaf in leaves:
             weight += gram[leaf, size, 0]
@@ -153,7 +159,8 @@ def _fit(
                     own = load(second, (leaf, j, k)) + shift * shift * load(second, (leaf, 0, k))
                     noise = noise + p * p * own
 
-                ridge, found = (_RIDGE + _PRIOR_EVENTS * rarity) * widths[j] * widths[j], False
+                ridge = (_RIDGE + _PRIOR_EVENTS * lightness) * widths[j] ** 2 if j else lightness
+                found = False
                 for i in range(LANES):
                     u = np.float64(lane(gradient, i))
                     least = limits[j, k + i] + _FEW_EVENTS * rarity

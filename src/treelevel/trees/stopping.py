@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 
 from treelevel.trees.binning import Floats
 
-MOST_TREES = 1000
-
 _TOP_RATE = 0.12
 _RAMP = 90.0
 _PATIENCE = 30
@@ -48,4 +46,4 @@ def converged(changes: Floats, noise: Floats) -> bool:
         return False
     last = slice(-len(changes) // 5, None)
     recent = changes[last].sum(axis=0) + np.linalg.norm(noise[last], axis=0) / 2
-    return bool(len(changes) >= MOST_TREES or np.median(recent) > -_TOLERANCE)
+    return bool(np.median(recent) > -_TOLERANCE)

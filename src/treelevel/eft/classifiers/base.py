@@ -84,13 +84,11 @@ class Classifier(RatioEstimator):
         feature_definitions: Any = None,
     ) -> Self:
         """Train on an (n, d) array or a data frame, in which NaN is a missing value."""
-        from treelevel.eft.parts import array_parts
+        from treelevel.eft.parts import Rows
 
         self._check_parameters()
-        definitions = array_parts(X, weights, event_ids, feature_definitions)[
-            0
-        ]().feature_definitions
-        ids = weights.event_ids if event_ids is None else event_ids
+        events = Rows.checked(X, weights, event_ids, feature_definitions)
+        ids = events.weights.event_ids
         X, names = as_matrix(X)
         require_finite(np.where(np.isnan(X), 0, X), "feature", names)
         if len(X) < _MIN_EVENTS * self.n_folds or not weights.terms or not weights.sm.sum() > 0:
@@ -98,11 +96,8 @@ class Classifier(RatioEstimator):
                 f"a network needs {_MIN_EVENTS} events in each fold, with EFT weights and a "
                 f"positive SM sum; got {weights!r}"
             )
-        self._names, self.terms_, self.feature_definitions_ = (
-            list(names),
-            weights.terms,
-            definitions,
-        )
+        self._names, self.terms_ = list(names), weights.terms
+        self.feature_definitions_ = events.feature_definitions
         self.training_ = TrainingRecord.of(X, ids, self.n_folds)
         self.scales_ = _typical_values(weights)
         n_outputs, loss = self._objective(self._base_points())

@@ -58,7 +58,7 @@ def hyperprior(n_axes: int, n_components: int, n_cusps: int) -> tuple[Settings, 
         noise=np.array([-6.0, 0.0]),
     )
     widths = [0.5, 1.5, 1.5, 1.5, 1.5], 1.0, 1.5, 2.5, 1.0, 0.4, [4.0, 0.15]
-    return mean, Settings(*(w + 0 * part for w, part in zip(widths, mean, strict=True)))
+    return mean, Settings(*map(np.full_like, mean, widths))
 
 
 class Component(NamedTuple):
