@@ -78,16 +78,20 @@ def models(bench: Bench) -> None:
 
 def simulations(bench: Bench) -> None:
     """Where `models` keeps one simulated sample, this draws many, as their errors assume."""
-    for size, repeats, point in ((100_000, 20, POINTS[1]), (1000, 200, POINTS[2])):
+    for size, repeats, point, statistic in (
+        (100_000, 20, POINTS[1], "unbinned"),
+        (1000, 200, POINTS[2], "unbinned"),
+        (3000, 200, POINTS[3], "binned"),
+    ):
         p_values = []
         for number, data in enumerate(pseudo_experiments(bench, nature(), point)):
             if number % (2000 // repeats) == 0:
                 events = tl.ZHModel(background=2.0).simulate(size, 10 + number)
                 experiment = tl.Experiment(
-                    model(True), events, LUMI, toys=1999, random_state=number
+                    model(True), events, LUMI, statistic=statistic, toys=1999, random_state=number
                 )
             p_values.append(experiment.p_value(point, data))
-        show(bench, f"{repeats} simulations of {size:,}", point, p_values)
+        show(bench, f"{statistic}, {repeats} simulations of {size:,}", point, p_values)
 
 
 def variants(bench: Bench) -> None:

@@ -1,7 +1,6 @@
 """What the learned ratio buys: against the ideal, the other estimators and binned analyses."""
 
 import json
-import resource
 import sys
 import tempfile
 from functools import cache
@@ -191,23 +190,5 @@ def sixteen(bench: Bench) -> None:
             bench.compare(what, ours, dict(zip(others, theirs, strict=True)))
 
 
-def largest(bench: Bench) -> None:
-    """Cross-fitted training and profiled limits. Run this part alone for its peak memory."""
-    size, count = (20_000, 4) if bench.quick else (1_000_000, 26)
-    sample = many_operators.simulate(size, count, 0)
-    # As from an LHE file, in double precision.
-    sample.weights.monomials = sample.weights.monomials.astype(np.float64)
-    tree = tl.BoostedInformationTree(n_trees=20, n_folds=2)
-    bench.value("training", measure(lambda: tree.fit(sample.features, sample.weights))[0], "s")
-    seconds, experiment = measure(lambda: tl.Experiment(tree, sample, 10.0))
-    bench.value("prediction and calibration", seconds, "s")
-    for name in experiment.coefficients[::13]:
-        seconds, scan = measure(lambda name=name: experiment.scan(name, profile=True))
-        bench.value(f"{seconds:.0f} s, profiled", scan)
-    bench.value(
-        "peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6 * 1.024, "GB"
-    )
-
-
 def run(bench: Bench) -> None:
-    bench.run_parts(optimality, gain, network, mixture, vbfh, sixteen, largest)
+    bench.run_parts(optimality, gain, network, mixture, vbfh, sixteen)

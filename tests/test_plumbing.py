@@ -16,7 +16,7 @@ from treelevel.extras import require
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "disk full")])
 def test_a_failed_write_leaves_the_earlier_output_whole(tmp_path, failure):
     output = tmp_path / "out.txt"
-    files.write_text(output, "earlier")
+    output.write_text("earlier")
     with pytest.raises(type(failure)) as caught, files.atomic_path(output) as temporary:
         temporary.write_text("half")
         raise failure

@@ -1,6 +1,6 @@
 """The exceptions and warnings of treelevel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -42,3 +42,9 @@ def within(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}{error}") from error
+
+
+def abridged(names: Sequence[str], most: int = 6) -> str:
+    """For a message: the first names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

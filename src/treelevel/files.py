@@ -45,19 +45,14 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
             stack.enter_context(atomic_path(path)).write_bytes(content)
 
 
-def write_text(path: PathLike, text: str) -> None:
-    """Write UTF-8 text atomically."""
-    write_files({Path(path): text.encode()})
-
-
 def to_json(content: Any) -> str:
     """Standard JSON: NumPy values become plain ones, and NaN and infinities become null."""
     return json.dumps(_plain(content), indent=1, allow_nan=False)
 
 
-def write_json(path: PathLike, content: Any) -> None:
-    """Write `to_json(content)` atomically."""
-    write_text(path, to_json(content) + "\n")
+def write_json(folder: PathLike, contents: Mapping[str, Any]) -> None:
+    """Write the `to_json` of each content to the file of its name, all or none."""
+    write_files({Path(folder, name): f"{to_json(c)}\n".encode() for name, c in contents.items()})
 
 
 def _plain(value: Any) -> Any:

@@ -124,3 +124,14 @@ def test_a_flat_direction_is_named(toy):
     fisher = Experiment(toy.ideal, replace(sample, weights=weights), 1.0).fisher()
     assert fisher.flat.tolist() == [False, True]
     assert fisher.names[1] == "0.80 a − 0.60 b"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bins_do_not_take_the_noise_of_the_weights_for_an_effect(toy, seed):
+    """The weights of c are noise about zero, so every value of c describes the SM."""
+    features = toy.sample(4000, seed).features
+    noise = np.random.default_rng(seed).normal(size=(4000, 1))
+    weights = tl.PolynomialWeights([("c",)], np.full(4000, 1 / 4000), noise / 4000)
+    known = tl.KnownRatio(lambda X: np.zeros((len(X), 1)), [("c",)])
+    experiment = tl.Experiment(known, tl.Sample(features, weights), 1.0, features="energy", bins=40)
+    assert all(experiment.p_value({"c": value}) > 0.05 for value in (-1.5, 1.0))

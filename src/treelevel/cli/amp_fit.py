@@ -155,7 +155,7 @@ def validate(
         print(notice)
     add_validation(report, surrogate, X[inside], comparison)
     page = report.write(output)
-    write_json(output / "validation.json", figures)
+    write_json(output, {"validation.json": figures})
     print(describe(figures))
     print(f"Wrote {page}")
 

@@ -55,7 +55,7 @@ def paper(
     results = study.run(list(dict.fromkeys(split_names(methods) or METHODS)))
     scans = {name: [asdict(result) for result in scan] for name, scan in results.items()}
     sizes = {"n_train": study.n_train, "n_test": study.n_test, "seed": seed}
-    write_json(output / "results.json", {**sizes, "methods": scans})
+    write_json(output, {"results.json": {**sizes, "methods": scans}})
     report = Report("Machine learning amplitudes for faster event generation, redone")
     add_study(report, study, results)
     page = report.write(output)

@@ -9,13 +9,12 @@ from math import comb
 import numpy as np
 
 from treelevel import polynomial
-from treelevel.errors import InputError
+from treelevel.errors import InputError, abridged
 from treelevel.events import cards, points
 from treelevel.events.branches import Columns
 from treelevel.events.column_names import COEFFICIENT_NAME
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import WeightTag
-from treelevel.events.morphing import abridged
 from treelevel.events.options import ReadOptions
 from treelevel.events.stores import Store
 from treelevel.events.variations import scale_factors, scale_name

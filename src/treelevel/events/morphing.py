@@ -12,7 +12,7 @@ from math import comb
 import numpy as np
 
 from treelevel import polynomial
-from treelevel.errors import InputError
+from treelevel.errors import InputError, abridged
 from treelevel.polynomial import Point, Term, label
 
 HIGHEST_GUESSED_ORDER = 4
@@ -163,12 +163,6 @@ def describe_point(point: Point) -> str:
 def describe_terms(terms: Sequence[Term], most: int = 12) -> str:
     """The first terms' labels, squares first since one more point settles each of them."""
     return abridged([label(term) for term in sorted(terms, key=lambda t: len(set(t)))], most)
-
-
-def abridged(names: Sequence[str], most: int) -> str:
-    """The first names, and how many more there are."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 @dataclass(frozen=True)

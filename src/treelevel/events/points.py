@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from treelevel.errors import InputError
+from treelevel.errors import InputError, abridged
 from treelevel.events import cards
 from treelevel.events.cards import ALL_DEGREES, Launch, ParamCard
 from treelevel.events.layouts import Layout, Problem
 from treelevel.events.lhe_header import Header, WeightTag, read_header
-from treelevel.events.morphing import abridged, check_size
+from treelevel.events.morphing import check_size
 from treelevel.events.options import ReadOptions
 from treelevel.events.parameters import NEGLIGIBLE, Names
 from treelevel.events.variations import pdf_errors, variation_names

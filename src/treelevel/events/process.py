@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from treelevel import polynomial
-from treelevel.errors import InputError
+from treelevel.errors import InputError, abridged
 from treelevel.events import detector
 from treelevel.events.definitions import Definitions, Scope
 from treelevel.events.identity import content_keys, count_repeated, fingerprint, require_independent
 from treelevel.events.layouts import Problem, Solver, make_solver
-from treelevel.events.morphing import abridged, describe_terms
+from treelevel.events.morphing import describe_terms
 from treelevel.events.options import ReadOptions
 from treelevel.events.pipeline import (
     Piece,

@@ -65,7 +65,6 @@ def scan_pair(
     The grid starts on `box`, ((x low, x high), (y low, y high)), and widens where it is too small.
     """
     axes = [statistic.basis.coefficients.index(name) for name in coefficients]
-    tested = np.isin(np.arange(len(statistic.likelihood.scales)), axes)
     profiled = len(statistic.basis.coefficients) > 2
     box = box.astype(np.float64)
     for _ in range(_MAX_WIDENINGS):
@@ -73,6 +72,24 @@ def scan_pair(
         if not (open_sides := _touches(t < 1.5 * wilks(2)[-1])).any():
             break
         box += 0.35 * np.diff(box) * open_sides * [-1, 1]
+    contour = _tested(statistic, data, coefficients, box)
+    # Toys can allow far more than Wilks' theorem, where the learned ratio is poor. A flat
+    # direction would never close.
+    for _ in range(_MAX_WIDENINGS):
+        open_sides = _touches(contour.excess().filled(1.0) <= 0)
+        if not open_sides.any() or _touches(contour.t < wilks(2)[0]).any():
+            break
+        box += 0.5 * np.diff(box) * open_sides * [-1, 1]
+        contour = _tested(statistic, data, coefficients, box)
+    return contour
+
+
+def _tested(
+    statistic: Statistic, data: Data, coefficients: tuple[str, str], box: np.ndarray
+) -> Contour:
+    axes = [statistic.basis.coefficients.index(name) for name in coefficients]
+    tested = np.isin(np.arange(len(statistic.likelihood.scales)), axes)
+    profiled = len(statistic.basis.coefficients) > 2
     points, t = _grid(statistic, data, axes, box, 25 if profiled else 61)
     flat = points.reshape(-1, len(tested))
     valid = statistic.truth.is_valid(flat).reshape(t.shape)
@@ -133,7 +150,8 @@ def _construct(
                 place = curve[_distances(curve, taken).min(axis=1).argmax()]
                 node = int(valid[_distances(grid[valid], place[None]).argmin()])
                 if node not in nodes:
-                    hypothesis = Hypothesis(statistic, points[node], tested, data, n_toys)
+                    seed = statistic.settings.random_state, node
+                    hypothesis = Hypothesis(statistic, points[node], tested, data, n_toys, seed)
                     nodes[node] = hypothesis.critical_values()
         if nodes:
             # A softened inverse-distance mean, which also averages the noise of nearby nodes.

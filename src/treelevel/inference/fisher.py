@@ -37,7 +37,7 @@ class Fisher:
         for direction in self.directions:
             main = [i for i in np.argsort(-np.abs(direction)) if abs(direction[i]) >= 0.05]
             text = " + ".join(f"{direction[i]:.2f} {self.coefficients[i]}" for i in main)
-            names.append(text.replace("+ -", "− "))
+            names.append(text.replace("+ -", "− ").removeprefix("1.00 " * (len(main) == 1)))
         return names
 
     @property

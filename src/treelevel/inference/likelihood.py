@@ -98,6 +98,11 @@ class Likelihood:
         """(bins, terms) the nominal polynomial of each bin."""
         return self._membership.T @ self.yields
 
+    @cached_property
+    def data_shares(self) -> np.ndarray:
+        """(bins,) τ_b."""
+        return 1 / (1 + self.bin_yields[:, 0] * self.errors**2)
+
     def split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """θ and α."""
         count = len(self.basis.coefficients)

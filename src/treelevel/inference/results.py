@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from treelevel.errors import abridged
 from treelevel.files import PathLike, write_json
 from treelevel.inference.contour import Contour
 from treelevel.inference.diagnostics import FEW_EVENTS, Influence
@@ -68,11 +68,11 @@ class Limits:
 
     def summary(self) -> str:
         """How the limits were made, in one sentence."""
-        settings = self.experiment.settings
+        settings, expected = self.experiment.settings, self.experiment.simulation.sm.sum()
         method = "Wilks' theorem, without sure coverage" if settings.asymptotic else None
         parts = [
             f"{self.experiment.lumi:g}/fb",
-            f"{self.experiment.simulation.sm.sum():,.6g} events expected in the SM",
+            f"{expected:,.{0 if expected >= 100 else 2}f} events expected in the SM",
             settings.describe(),
             "linear terms only" if settings.linear else "all terms",
             method or "Neyman construction",
@@ -90,7 +90,7 @@ class Limits:
         """What a reader of these limits should know."""
         notes = []
         if unlearned := self.experiment.simulation.learned.unlearned:
-            shown = _listed(list(map(label, unlearned)))
+            shown = abridged(list(map(label, unlearned)))
             notes.append(f"The model has not learned {shown}; only their effect on rates is used.")
         items = [(name, item) for name in self.coefficients for item in self.influences[name]]
         if few := [
@@ -98,7 +98,7 @@ class Limits:
             for name, item in items
             if item.effective_events < FEW_EVENTS
         ]:
-            notes.append(f"A few simulated events drive the limits at {_listed(few)}.")
+            notes.append(f"A few simulated events drive the limits at {abridged(few)}.")
         if noisy := [name for name, item in items if item.variance_ratio > 0.5]:
             counted = self.experiment.settings.simulation_statistics
             notes.append(
@@ -142,7 +142,7 @@ class Limits:
     def write(self, folder: PathLike) -> None:
         """Write limits.json, with the intervals, and analysis.json, with all the rest."""
         fisher = self.fisher
-        write_json(Path(folder, "limits.json"), {name: self[name] for name in self.coefficients})
+        intervals = {name: self[name] for name in self.coefficients}
         analysis = {
             "lumi": self.experiment.lumi,
             "settings": asdict(self.experiment.settings),
@@ -166,11 +166,11 @@ class Limits:
                 for pair, contour in contours.items()
             ],
         }
-        write_json(Path(folder, "analysis.json"), analysis)
+        write_json(folder, {"limits.json": intervals, "analysis.json": analysis})
 
     def write_pyhf(self, folder: PathLike) -> None:
         """Write each coefficient's binned model, with patches across its 95% interval."""
-        binned = self.experiment.binned()
+        binned, contents = self.experiment.binned(), {}
         for name in self.coefficients:
             scans = [
                 self.scans[kind][name] for kind in ("expected", "observed") if kind in self.scans
@@ -179,8 +179,8 @@ class Limits:
             valid = binned.statistic([name]).is_valid(values[:, None])
             workspace, patches = binned.pyhf([{name: v} for v in values[valid]], self.data)
             stem = re.sub(r"[^\w-]", "_", name)
-            write_json(Path(folder, f"{stem}.workspace.json"), workspace)
-            write_json(Path(folder, f"{stem}.patchset.json"), patches)
+            contents |= {f"{stem}.workspace.json": workspace, f"{stem}.patchset.json": patches}
+        write_json(folder, contents)
 
     def __repr__(self) -> str:
         header, rows = self.table()
@@ -192,10 +192,6 @@ class Limits:
 def describe(kind: str) -> str:
     """A kind of scan in words."""
     return kind.replace("_profiled", ", profiled").replace("_", " ")
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:6]) + f" and {len(items) - 6} more" * (len(items) > 6)
 
 
 def _entry(scans: dict[str, Scan]) -> dict[str, Any]:

@@ -123,7 +123,7 @@ class Statistic:
             return Data(counts, auxiliary, rows, multiplicity).binned()
         yields = self.likelihood.bin_yields
         rows = np.vstack([rows, yields / yields[:, :1]])
-        tau = 1 / (1 + yields[:, 0] * self.likelihood.errors**2)
+        tau = self.likelihood.data_shares
         multiplicity = np.hstack([multiplicity * tau[self.cell_bins[cells]], -counts * tau])
         return Data(counts, auxiliary, rows, multiplicity)
 

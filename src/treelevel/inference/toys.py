@@ -1,12 +1,12 @@
 """The profile likelihood ratio t = −2 ln[L(θ)/L(θ̂)], and its distribution in toys."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import chdtri
 
 from treelevel.inference.fit import TOLERANCE, best_of, fit
-from treelevel.inference.likelihood import Data
+from treelevel.inference.likelihood import Data, positive
 from treelevel.inference.settings import MIN_TOYS, PROBABILITIES
 from treelevel.inference.statistic import Statistic
 
@@ -43,7 +43,7 @@ class Hypothesis:
         tested: np.ndarray,
         data: Data,
         n_toys: int,
-        seed: int | None = None,
+        seed: int | Sequence[int] | None = None,
     ) -> None:
         self._seed = statistic.settings.random_state if seed is None else seed
         self.statistic, self.tested, self.n_toys = statistic, tested, max(n_toys, MIN_TOYS)
@@ -106,6 +106,9 @@ class Hypothesis:
         factors = statistic.truth.nuisances.factors(alpha[None]).value[0]
         weights = statistic.simulation.at(phi) * factors[statistic.entries]
         mean, variance = self._cell_yields(weights)
+        if settings.simulation_statistics and not statistic.is_unbinned:
+            sm = statistic.simulation.sm * factors[statistic.entries]
+            mean = np.maximum(mean - _imagined_change(statistic, weights, sm), 1e-100)
         copies = _ROWS_PER_CELL if statistic.is_unbinned else 1
         cells = np.repeat(np.arange(len(mean)), copies)
         mean, variance = mean[cells] / copies, variance[cells] / copies
@@ -151,6 +154,25 @@ class Hypothesis:
         if not len(alpha):
             return points
         empty = np.empty((0, len(total))), np.empty((1, 0))
-        return fit(likelihood, Data(self._expected, alpha[None], *empty), points, self._nuisances)[
-            0
-        ]
+        expected = Data(self._expected, alpha[None], *empty)
+        return fit(likelihood, expected, points, self._nuisances)[0]
+
+
+def _imagined_change(statistic: Statistic, weights: np.ndarray, sm: np.ndarray) -> np.ndarray:
+    """The part of the bins' change from the SM that is the simulation's own noise.
+
+    A binned likelihood is built from the same events as the toys, so it would find their noise in
+    the toys, though not in nature. The share is what the separation Σ w ln r loses when each event
+    meets the ratio r of its bin without itself.
+    """
+    bins = statistic.cells
+    varied, nominal = (np.bincount(bins, w, statistic.n_bins) for w in (weights, sm))
+
+    def log_ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+        return positive(np.divide(above, below, out=np.ones_like(above), where=below > 0))[0]
+
+    log, tau = log_ratio(varied, nominal), statistic.truth.data_shares
+    without = log_ratio(varied[bins] - weights, nominal[bins] - sm)
+    imagined = tau[bins] * weights @ (log[bins] - without)
+    separation = tau * (varied - nominal) @ log
+    return np.clip(imagined / max(separation, 1e-100), 0, 1) * (varied - nominal)
