@@ -31,7 +31,7 @@ def test_powers_and_moments_match_the_events():
     growth = growth_of(X, weights)
     assert growth.energy.feature == 1
     np.testing.assert_allclose(growth.powers[:2], [0, 1.6], atol=0.05)
-    targets, sm = weights.monomials / growth.factors(growth.energy.of(X)), weights.sm
+    targets, sm = weights.monomials / growth.factors(X), weights.sm
     mean = targets.sum(axis=0) / sm.sum()
     np.testing.assert_allclose(growth.mean, mean, rtol=0.02)
     variance = np.square(targets - sm[:, None] * mean).sum(axis=0) / (sm @ sm)
@@ -41,6 +41,7 @@ def test_powers_and_moments_match_the_events():
 
 def test_the_tail_is_followed_and_a_plateau_is_not_overshot():
     bit = tl.BoostedInformationTree().fit(*events(30_000)[:2])
+    assert bit.feature_importances_[1] > max(0.4, 10 * bit.feature_importances_[2])
     X, _, truth = events(300_000, seed=1)
     tail = (X[:, 1] > 3) & (X[:, 1] < 6)
     errors = np.abs(bit.predict(X[tail]) / truth[tail] - 1)

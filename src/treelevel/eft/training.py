@@ -160,11 +160,7 @@ def _base_points(terms: Sequence[Term], names: Sequence[str], encoding: Encoding
 def _fold(booster: Booster, state: State, header: Header) -> Fold:
     layout, directions, sizes = booster.layout(state), state.directions, booster.sizes(state)
     encoding, growth = layout.encoding, state.growth
-    edges, importances = booster.edges(state), state.axis_gains[: booster.n_features].copy()
-    if directions is not None:
-        shares = (directions.weights * encoding.width[directions.columns, None]) ** 2
-        shares /= shares.sum(axis=0)
-        importances[directions.columns] += shares @ state.axis_gains[booster.n_features :]
+    edges = booster.edges(state)
 
     def axes(*x: Any) -> list[Any]:
         if directions is None:
@@ -204,4 +200,19 @@ def _fold(booster: Booster, state: State, header: Header) -> Fold:
         for (name, share), changes in zip(shares_of_events.items(), state.changes, strict=False)
         if share
     }
-    return Fold(model, state.linear, sizes.tolist(), curves, importances / (importances.sum() or 1))
+    learned = np.maximum(-curves["train"][-1], 0) * encoding.variance
+    return Fold(model, state.linear, sizes.tolist(), curves, _importances(state, encoding, learned))
+
+
+def _importances(state: State, encoding: Encoding, learned: Floats) -> Floats:
+    """Each feature's share of the gains, with its parts in oblique axes and in the growth."""
+    own, oblique = np.split(state.axis_gains.copy(), [len(encoding.edges)])
+    if directions := state.directions:
+        shares = (directions.weights * encoding.width[directions.columns, None]) ** 2
+        own[directions.columns] += shares / shares.sum(axis=0) @ oblique
+    own /= own.sum() or 1
+    if growth := state.growth:
+        share = growth.importance(learned)
+        own *= 1 - share
+        own[growth.energy.feature] += share
+    return np.asarray(own / (own.sum() or 1))

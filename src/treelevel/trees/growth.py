@@ -16,7 +16,7 @@ from treelevel.jit import kernel
 from treelevel.trees.binning import Batch, Encoding, Floats, Summary, moments, pooled_quantiles
 from treelevel.trees.sums import add_up
 
-_LEAST_EVENTS = 2000
+_LEAST_EVENTS = 300
 # The targets must lie higher than the weights by so many standard deviations of log(feature).
 _LEAST_SHIFT = 0.2
 _BINS_PER_E_FOLD, _N_BINS = 12, 170
@@ -64,17 +64,26 @@ class Energy(NamedTuple):
 
 
 class Growth(NamedTuple):
-    """Target k is divided by exp(powers[k] · min(u, ends[k])), which leaves these moments."""
+    """Target k is divided by s = exp(powers[k] · min(u, ends[k])).
+
+    That leaves it this `mean` and `variance`. `contrast` is Var(s)/E(s²), with the weights |w|.
+    """
 
     energy: Energy
     powers: Floats
     ends: Floats
     mean: Floats
     variance: Floats
+    contrast: Floats
 
-    def factors(self, u: Floats) -> Floats:
-        """(events, targets)."""
-        return np.asarray(np.exp(self.powers * np.minimum(u[:, None], self.ends)))
+    def importance(self, learned: Floats) -> float:
+        """The factors' mean share of a model's variance, if the trees' own is `learned`."""
+        own = self.contrast * (self.mean**2 + learned)
+        return float(np.mean(own / (own + (1 - self.contrast) * learned + 1e-300)))
+
+    def factors(self, features: NDArray[np.floating]) -> Floats:
+        """s, (events, targets)."""
+        return _factors(self.energy.of(features), self.powers, self.ends)
 
     def restore(self, x: Sequence[Any], learned: Sequence[Any]) -> list[Any]:
         """The same factors times what the trees have learned, for the symbols of a program."""
@@ -141,10 +150,15 @@ def find_growth(
     at_floor = t[-1] / (weights @ np.exp(np.outer(u, powers[growing])))
     ends = np.zeros_like(powers)
     ends[growing] = np.minimum(np.log(highest / at_floor) / powers[growing], u[counts > 0].max())
-    growth = Growth(energy, (powers - _CAUTION) * growing, ends, ends, ends)
-    sums = of_targets[:, 1:] / growth.factors(u)[:, None] ** np.array([[1], [1], [2]])
-    mean, variance = moments(summaries, sums.sum(axis=0))
-    return growth._replace(mean=mean, variance=variance)
+    powers = (powers - _CAUTION) * growing
+    s = _factors(u, powers, ends)
+    sums = of_targets[:, 1:] / s[:, None] ** np.array([[1], [1], [2]])
+    contrast = growing * (1 - (weights @ s) ** 2 / (weights @ s**2) / weights.sum())
+    return Growth(energy, powers, ends, *moments(summaries, sums.sum(axis=0)), contrast)
+
+
+def _factors(u: Floats, powers: Floats, ends: Floats) -> Floats:
+    return np.asarray(np.exp(powers * np.minimum(u[:, None], ends)))
 
 
 def divided(encoding: Encoding, growth: Growth | None) -> Encoding:

@@ -96,7 +96,7 @@ class Shard:
             rows, out = (array[start : start + _ROWS_AT_ONCE] for array in (order, self.residuals))
             weight, targets = batch.weight[rows, None].astype(float), batch.targets[rows]
             if growth := layout.growth:
-                targets = targets / growth.factors(growth.energy.of(batch.features[rows]))
+                targets = targets / growth.factors(batch.features[rows])
             excess = (targets - weight * layout.offset) / encoding.spread
             out[:, : 1 + len(layout.offset)] = np.hstack([weight, excess]) / encoding.weight_unit
         self.uses, self.linear = (slice(self.n_train), slice(self.n_train, None)), layout.linear
