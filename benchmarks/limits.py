@@ -121,13 +121,13 @@ def gain(bench: Bench) -> None:
 def network(bench: Bench) -> None:
     case = zh(bench.quick, 2.0)
     show(bench, f"Fisher information, default tree, {case.seconds:.1f} s", case.kept_by(case.tree))
-    for n_trees in (5, 20, 40):
+    for n_trees in (5, 15, 40):
         seconds, tree = case.fit(
             tl.BoostedInformationTree(n_trees, learning_rate=min(0.5, 5 / n_trees), n_jobs=1)
         )
         show(bench, f"Fisher information, {n_trees} trees, {seconds:.1f} s", case.kept_by(tree))
-        if n_trees == 20:
-            show(bench, "95% width, 20 trees", widths(case.experiment(tree)), ".4g")
+        if n_trees == 15:
+            show(bench, "95% width, 15 trees", widths(case.experiment(tree)), ".4g")
     for n_epochs in (4, 40):
         seconds, net = case.fit(tl.NeuralClassifier(n_epochs=n_epochs))
         show(

@@ -170,7 +170,8 @@ class Limits:
 
     def write_pyhf(self, folder: PathLike) -> None:
         """Write each coefficient's binned model, with patches across its 95% interval."""
-        binned, contents = self.experiment.binned(), {}
+        binned = self.experiment.binned()
+        contents: dict[str, Any] = {}
         for name in self.coefficients:
             scans = [
                 self.scans[kind][name] for kind in ("expected", "observed") if kind in self.scans
