@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from treelevel.trees.binning import Batch, Encoding, Summary
-from treelevel.trees.shard import SHARD_SIZE, Layout, Shard, cut
+from treelevel.trees.shard import SHARD_SIZE, Layout, Shard
+from treelevel.trees.shards import cut
 
 STUMP = np.array([[0, 128, 0, 1, 0, 0], [0, 255, 0, 1, 0, 1], [0, 255, 0, 2, 1, 1]], np.int32)
 

@@ -16,7 +16,7 @@ from treelevel.events.weights import PolynomialWeights
 from treelevel.polynomial import Term
 from treelevel.tables import as_matrix
 from treelevel.trees.binning import Batch, Summary
-from treelevel.trees.shard import Part, Shards, cut
+from treelevel.trees.shards import Part, Shards, cut
 
 MAX_FEATURES = 1000
 

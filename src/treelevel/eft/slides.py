@@ -15,7 +15,7 @@ from treelevel.events.weights import PolynomialWeights
 from treelevel.files import PathLike
 from treelevel.polynomial import Point, Term, derivative_factor, point_matrix
 from treelevel.tables import as_matrix
-from treelevel.trees.shard import Part
+from treelevel.trees.shards import Part
 
 _LOSSES = {"MSE": "squared-error", "CrossEntropy": "cross-entropy"}
 

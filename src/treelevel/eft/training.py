@@ -17,9 +17,11 @@ from treelevel.progress import progress
 from treelevel.trees import checkpoint
 from treelevel.trees.assembly import to_forest
 from treelevel.trees.binning import Encoding, Floats
-from treelevel.trees.booster import Booster, Settings, State
+from treelevel.trees.booster import Booster
 from treelevel.trees.cluster import open_shards
-from treelevel.trees.shard import MAX_SLOPES, Part
+from treelevel.trees.shard import MAX_SLOPES
+from treelevel.trees.shards import Part
+from treelevel.trees.state import Settings, State
 
 MAX_DEPTH = 12
 MAX_TREES = 100_000

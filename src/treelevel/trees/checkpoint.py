@@ -12,9 +12,10 @@ import numpy as np
 from treelevel import store
 from treelevel.errors import TreelevelWarning
 from treelevel.trees.binning import Summary
-from treelevel.trees.booster import Booster, Record, State
+from treelevel.trees.booster import Booster
 from treelevel.trees.growth import Energy, Growth
 from treelevel.trees.shard import Directions, Stage
+from treelevel.trees.state import Record, State
 
 _KIND = "boosting-checkpoint"
 _INTERVAL_SECONDS = 30.0

@@ -16,7 +16,8 @@ from treelevel.errors import InputError, TreelevelWarning
 from treelevel.executors import open_client
 from treelevel.trees.binning import Floats
 from treelevel.trees.histogram import Singles
-from treelevel.trees.shard import Layout, LocalShards, Part, Shards, Stage
+from treelevel.trees.shard import Layout, Stage
+from treelevel.trees.shards import LocalShards, Part, Shards
 from treelevel.trees.sums import add_up
 
 T = TypeVar("T")

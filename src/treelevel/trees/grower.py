@@ -9,7 +9,8 @@ from treelevel.jit import kernel
 from treelevel.trees.binning import N_CODES, Floats
 from treelevel.trees.histogram import CUT, DEPTH, FEATURE, LEAF, LEFT, WRAP, Integers, Singles
 from treelevel.trees.lanes import LANES
-from treelevel.trees.shard import Search, Shards
+from treelevel.trees.shard import Search
+from treelevel.trees.shards import Shards
 from treelevel.trees.splitting import best_splits
 
 
