@@ -50,7 +50,7 @@ class Bench:
             traceback.print_exc()
             self.failures.append(error)
 
-    def run_parts(self, *parts: Callable[["Bench"], None]) -> None:
+    def run_parts(self, *parts: Callable[[Bench], None]) -> None:
         """Run those of the functions that were asked for, as in `topic:part`."""
         named = {part.__name__: part for part in parts}
         if unknown := set(self.parts) - set(named):

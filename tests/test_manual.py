@@ -1,5 +1,6 @@
 """The demo and the tutorials, as a user runs them, and the manual's links."""
 
+import inspect
 import json
 import os
 import re
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import treelevel as tl
 
 ROOT = Path(__file__).parents[1]
 
@@ -71,3 +74,12 @@ def test_links_lead_to_files():
         text = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", text):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_tools_can_read_the_signatures_of_public_names():
+    """Notebooks and scikit-learn do, and an annotation that is imported lazily would stop them."""
+    public = [getattr(module, name) for module in (tl, tl.amplitudes) for name in module.__all__]
+    classes = [item for item in public if inspect.isclass(item)]
+    methods = [m for cls in classes for _, m in inspect.getmembers(cls, inspect.isroutine)]
+    functions = [f for f in public + methods if "treelevel" in str(getattr(f, "__module__", ""))]
+    assert len([inspect.signature(f) for f in functions if callable(f)]) > 100

@@ -73,6 +73,6 @@ def test_either_compressor_writes_a_zlib_stream_that_comes_back(tmp_path, monkey
     arrays = [rng.normal(size=n) * rng.integers(2) + 0.0 for n in sizes]
     store.save(tmp_path / "m.tlm", "test", {"arrays": arrays})
     read = store.load(tmp_path / "m.tlm")[1]["arrays"]
-    assert all(map(np.array_equal, read, arrays))
+    assert all(map(np.array_equal, read, arrays, strict=True))
     payload = zlib.decompress((tmp_path / "m.tlm").read_bytes()[60:])
     assert payload.endswith(arrays[-1].view(np.uint8).reshape(-1, 8).T.tobytes())

@@ -5,12 +5,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
 
 from treelevel.errors import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Batch systems that do not bind a job to its cores state their number here.
 # HTCondor sets OMP_NUM_THREADS.
@@ -45,7 +41,7 @@ def resolve_jobs(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, available_cpus() + 1 + int(n_jobs))
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> list[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> list[R]:
     """`[function(item) for item in items]`, computed on up to `n_jobs` threads."""
     items = list(items)
     workers = min(resolve_jobs(n_jobs), len(items)) if len(items) > 1 else 1

@@ -116,3 +116,10 @@ def test_the_identity_of_a_subclass_follows_its_keywords_and_methods(tmp_path, m
     assert first == open_amplitude("own_first:Own").identity
     assert first != open_amplitude("own_first:Own", {"mass": 170.0}).identity
     assert first != open_amplitude("own_edited:Own").identity
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def amplitude(a: Tensor, b: Tensor):  # noqa: F821
+        return a + b
+
+    np.testing.assert_array_equal(FunctionAmplitude(amplitude, BOX)(X), X.sum(axis=1))

@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+_LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
+
 
 def fingerprint(function: Any) -> str:
     """Of a callable or class: its code, what it calls in its module, and the settings they read.
 
     Comments do not count. Neither do other modules, files or programs, which it cannot see.
+    The hash is of bytecode, so it also changes with the minor version of Python.
     """
     inner = getattr(function, "func", function)
     module = getattr(inner, "__module__", None)
@@ -84,7 +87,7 @@ def _filled(steps: list[dis.Instruction]) -> set[str]:
         if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
         and (
             second.argval in ("append", "extend")
-            or (second.opname == "LOAD_CONST" and third.opname == "COPY" and third.arg == 2)
+            or (second.opname in _LITERALS and third.opname == "COPY" and third.arg == 2)
         )
     }
 

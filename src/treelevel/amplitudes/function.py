@@ -1,6 +1,7 @@
 """Any Python callable as an amplitude."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -97,7 +98,7 @@ class FunctionAmplitude(Amplitude):
     def _takes_columns(self) -> bool:
         names = self.domain.names
         try:
-            signature = inspect.signature(self._function)
+            signature = inspect.signature(self._function, annotation_format=Format.STRING)
         except ValueError:  # Compiled functions need not have one.
             return False
         needed = [

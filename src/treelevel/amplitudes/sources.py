@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 import sys
+from annotationlib import Format
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def open_amplitude(
         if parameters:
             raise InputError(f"{source} is a finished amplitude and takes no parameters")
         return found
-    signature = inspect.signature(found)
+    signature = inspect.signature(found, annotation_format=Format.STRING)
     try:
         signature.bind(**parameters)
     except TypeError as error:

@@ -61,7 +61,7 @@ class Kinematics:
     @classmethod
     def from_momenta(
         cls, quark: Floats, positive: Floats, negative: Floats, higgs: Floats
-    ) -> "Kinematics":
+    ) -> Kinematics:
         """Take the angles from (n, 4) momenta (E, px, py, pz), with the z axis along the quark."""
         total = positive + negative + higgs
         quark, negative, boson = (

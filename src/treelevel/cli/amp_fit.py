@@ -167,18 +167,18 @@ def _stated(text: str, names: Sequence[str], option: str) -> Sequence[str]:
     return stated
 
 
-def _in_order(table: "Table", names: Sequence[str]) -> bool:
+def _in_order(table: Table, names: Sequence[str]) -> bool:
     """Whether the names stand for all columns of a table without a header, in their order."""
     numbered = any(name.isdecimal() for name in names)
     return not table.has_header and not numbered and len(names) == len(table.names)
 
 
-def _has(table: "Table", names: Sequence[str]) -> bool:
+def _has(table: Table, names: Sequence[str]) -> bool:
     return _in_order(table, names) or names[-1].casefold() in map(str.casefold, table.names)
 
 
 def _read(
-    table: "Table",
+    table: Table,
     inputs: Sequence[str],
     targets: Sequence[str],
     errors: Sequence[str],

@@ -63,5 +63,5 @@ def paper(
     rows = [HEADER, *table_two(results)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for first, *others in rows:
-        print(first.ljust(widths[0]), *map(str.rjust, others, widths[1:]), sep="  ")
+        print(first.ljust(widths[0]), *map(str.rjust, others, widths[1:], strict=True), sep="  ")
     print(f"Report: {page}")

@@ -95,7 +95,7 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _lines(bit: "BoostedInformationTree") -> Iterator[str]:
+def _lines(bit: BoostedInformationTree) -> Iterator[str]:
     labels, record = bit.fold_models_[0].output_names, bit.training_
     yield (
         f"{record.n_events:,} events, {len(bit.feature_names_)} features, {len(labels)} terms; "

@@ -1,5 +1,8 @@
 """The Boosted Information Tree of Chatterjee, Schöfbeck and Schwarz (arXiv:2205.12976)."""
 
+# So that `inspect.signature` works on annotations that only a type checker imports.
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -82,7 +85,7 @@ class BoostedInformationTree(RatioEstimator):
     def fit(
         self,
         X: ArrayLike,
-        weights: "PolynomialWeights",
+        weights: PolynomialWeights,
         event_ids: ArrayLike | None = None,
         feature_definitions: Any = None,
         *,
@@ -102,7 +105,7 @@ class BoostedInformationTree(RatioEstimator):
     def fit_files(
         self,
         files: Any,
-        options: "ReadOptions | None" = None,
+        options: ReadOptions | None = None,
         *,
         cluster: Any = None,
         checkpoint: PathLike | None = None,
@@ -134,7 +137,7 @@ class BoostedInformationTree(RatioEstimator):
         folder = None if checkpoint is None else Path(checkpoint)
         return self.adopt(*train(parts, self.get_params(), cluster, folder))
 
-    def adopt(self, header: "Header", record: TrainingRecord, folds: Sequence["Fold"]) -> Self:
+    def adopt(self, header: Header, record: TrainingRecord, folds: Sequence[Fold]) -> Self:
         """Take on the result of `training.train`."""
         vars(self).pop("model_", None)
         self.terms_, self.feature_definitions_ = header.terms, header.feature_definitions

@@ -68,7 +68,7 @@ class ColumnarEvents(Source):
         starts = self.store.boundaries(min(SPAN_ROWS, 10_000 * max(4000 // (n_weights or 1), 1)))
         return [Span(*ends) for ends in zip(starts, [*starts[1:], self.store.n_rows], strict=True)]
 
-    def chunks(self, span: Span) -> Generator[Chunk, None, None]:
+    def chunks(self, span: Span) -> Generator[Chunk]:
         count = min(span.stop, self.store.n_rows) - span.start
         weight_columns = {*filter(weight_id, self.store.names), *self._columns.table}
         weight_columns.add(self._columns.nominal or "")

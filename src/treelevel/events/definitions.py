@@ -49,7 +49,7 @@ class Definitions:
         detector.check_smearing(self.smearing)
 
     @classmethod
-    def from_content(cls, content: Mapping[str, Any] | Sequence[str]) -> "Definitions":
+    def from_content(cls, content: Mapping[str, Any] | Sequence[str]) -> Definitions:
         """From `to_content`, or from the names of the columns that a model was fitted on."""
         if not isinstance(content, Mapping):
             content = {"features": {name: _column(name) for name in content}}
@@ -67,7 +67,7 @@ class Definitions:
         content = asdict(self)
         return {key: content[key] for key in (*_STATED, "shorthands", "from_collections")}
 
-    def extended(self, options: ReadOptions) -> "Definitions":
+    def extended(self, options: ReadOptions) -> Definitions:
         """With the user's further objects, features and selection. Existing names must agree."""
         features = {
             name: _listed(text) if text == name else text
@@ -87,7 +87,7 @@ class Definitions:
             smearing=dict(options.smearing or self.smearing),
         )
 
-    def completed(self, content: Content) -> "Definitions":
+    def completed(self, content: Content) -> Definitions:
         """With the shorthands for these events, and with default features if there are none."""
         result = self
         if not content.collections({}):

@@ -47,7 +47,7 @@ class Layout:
     def coefficients(self) -> list[str]:
         return polynomial.coefficients_of([*self.terms, *map(tuple, self.points)])
 
-    def respelled(self, spelling: Mapping[str, str]) -> "Layout":
+    def respelled(self, spelling: Mapping[str, str]) -> Layout:
         """With each coefficient as `spelling` has it under its lower-case name."""
 
         def point(values: Mapping[str, float]) -> dict[str, float]:

@@ -67,7 +67,7 @@ class LHEFile(Source):
     def spans(self) -> list[Span]:
         return [Span(0, sys.maxsize)]  # gzip cannot be entered in the middle
 
-    def chunks(self, span: Span) -> Generator[Chunk, None, None]:
+    def chunks(self, span: Span) -> Generator[Chunk]:
         ids = [tag.id for tag in self._tags]
         stream = read_records(self._blocks(BLOCK_BYTES), ids, self._positional, self._counts_trials)
         first = 0

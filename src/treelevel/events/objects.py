@@ -46,7 +46,7 @@ class Objects:
             self._computed[name] = KINEMATICS[name](self.p4)
         return self._computed[name]
 
-    def slots(self, index: int | slice) -> "Objects":
+    def slots(self, index: int | slice) -> Objects:
         """One slot of a collection, or a range of them. Slots beyond the last are missing."""
         width = self.p4.shape[2]
         chosen = range(width)[index] if isinstance(index, slice) else range(index, width)[:1]
@@ -58,7 +58,7 @@ class Objects:
 
         return Objects(pick(self.p4), lambda name: pick(self.field(name)))
 
-    def arranged(self, keep: np.ndarray, key: np.ndarray | None = None) -> "Objects":
+    def arranged(self, keep: np.ndarray, key: np.ndarray | None = None) -> Objects:
         """The objects where `keep` holds, moved to the front, by decreasing `key` if given."""
         keep = keep & self.present
         if not keep.any():
@@ -78,11 +78,11 @@ class Objects:
 
         return Objects(pick(self.p4), lambda name: pick(self.field(name)))
 
-    def by_pt(self) -> "Objects":
+    def by_pt(self) -> Objects:
         """The collection from its hardest object to its softest."""
         return self.arranged(self.present, self.attribute("pt"))
 
-    def total(self) -> "Objects":
+    def total(self) -> Objects:
         """The sum over a collection; zero where it is empty."""
         return Objects(reduce(np.add, np.where(self.present, self.p4, 0).transpose(2, 0, 1)))
 

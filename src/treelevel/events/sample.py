@@ -26,8 +26,8 @@ class Systematic:
     or a varied copy of the sample.
     """
 
-    up: "float | np.ndarray | Sample"
-    down: "float | np.ndarray | Sample"
+    up: float | np.ndarray | Sample
+    down: float | np.ndarray | Sample
 
     @property
     def is_normalization(self) -> bool:
@@ -110,7 +110,7 @@ class Sample:
         """The SM cross section of the selected events."""
         return float(self.weights.sm.sum())
 
-    def varied(self, nuisance: str, side: Literal["up", "down"]) -> "Sample":
+    def varied(self, nuisance: str, side: Literal["up", "down"]) -> Sample:
         """The sample at ±1σ of a nuisance parameter; itself if it does not depend on that one."""
         if nuisance not in self.systematics:
             return self
@@ -127,7 +127,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, rows: Any) -> "Sample":
+    def __getitem__(self, rows: Any) -> Sample:
         """The events at a slice, mask or index array, with their weights unchanged.
 
         Varied copies hold other events, and are kept whole: cut on features with `where`.
@@ -147,7 +147,7 @@ class Sample:
             },
         )
 
-    def where(self, passes: Any) -> "Sample":
+    def where(self, passes: Any) -> Sample:
         """The events for which `passes(sample)` is true, in the varied copies too."""
 
         def cut(change: Any) -> Any:

@@ -90,7 +90,7 @@ class Totals:
     sm_squared: float = 0.0
     tally: float = 0.0
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         return Totals(
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
@@ -138,7 +138,7 @@ class Source(ABC):
         """Ranges of events that can be read independently."""
 
     @abstractmethod
-    def chunks(self, span: Span) -> Generator[Chunk, None, None]:
+    def chunks(self, span: Span) -> Generator[Chunk]:
         """The events of a span, a bounded number at a time. Of `PROBE`, only the first is used."""
 
     @abstractmethod

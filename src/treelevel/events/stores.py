@@ -60,7 +60,7 @@ def unreadable(name: str, kind: str) -> Iterator[None]:
     """Report whatever a library raises on a damaged file as bad input."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__

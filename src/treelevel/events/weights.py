@@ -112,7 +112,7 @@ class PolynomialWeights:
         return cls(morphing.terms, *morphing.solve(values))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["PolynomialWeights"]) -> Self:
+    def concatenate(cls, parts: Sequence[PolynomialWeights]) -> Self:
         """The events of all parts in turn. A term that a part lacks is zero there."""
         terms = polynomial.sort_terms(term for part in parts for term in part.terms)
         ids = [part.event_ids for part in parts if part.event_ids is not None]

@@ -66,7 +66,7 @@ def string(text: str) -> str:
 
 def table(values: ArrayLike, name: str, c_type: str | None = None) -> str:
     """The definition of a flat constant array. Without a `c_type`, it holds indices."""
-    c_type = c_type or f"{np.min_scalar_type(np.max(values, initial=0))}_t"
+    c_type = c_type or f"{np.min_scalar_type(np.asarray(values).max(initial=0))}_t"
     array = np.asarray(values).ravel().astype(_LAYOUTS[c_type])
     if array.nbytes > _MOST_BYTES_AS_NUMBERS:
         return _table_of_bytes(array, c_type, name)

@@ -35,9 +35,9 @@ class ForestTables:
         else:
             self.kind = "affine" if len(tables.boxes) else "constant"
 
-    def can_follow(self, other: "ForestTables") -> bool:
+    def can_follow(self, other: ForestTables) -> bool:
         """Whether the leaf that `other` finds for a point is all that this forest needs."""
-        same_splits = all(map(np.array_equal, self.routes, other.routes))
+        same_splits = all(map(np.array_equal, self.routes, other.routes, strict=True))
         return same_splits and self.forest.n_trees == 1 and self.kind != "affine"
 
 

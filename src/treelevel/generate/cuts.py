@@ -49,7 +49,7 @@ class Region:
     rapidity_max: float
 
     @classmethod
-    def of(cls, cuts: Cuts, element: MatrixElement, energy: float) -> "Region":
+    def of(cls, cuts: Cuts, element: MatrixElement, energy: float) -> Region:
         """The part of the element's domain that passes the cuts. Cuts past it are refused."""
         space = element.process.phase_space
         if not space.offshell and (cuts.mass_min, cuts.mass_max) != (None, None):

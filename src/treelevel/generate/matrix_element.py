@@ -32,7 +32,7 @@ class MatrixElement:
     function: Callable[[Floats], Floats]
     columns: Sequence[int]
     terms: Sequence[Term]
-    model: "MatrixElement | None" = None
+    model: MatrixElement | None = None
 
     @classmethod
     def of(

@@ -36,7 +36,7 @@ class Scale:
                 parsed = cls(float(before) * float(after) / float(divisor), variable)
             else:
                 parsed = cls(float(text))
-        except (ValueError, ZeroDivisionError):
+        except ValueError, ZeroDivisionError:
             parsed = cls(math.nan)
         if not 0 < parsed.factor < math.inf:
             raise InputError(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from treelevel.inference.toys import TIE, Hypothesis
 from treelevel.inference.workspace import to_pyhf
 from treelevel.polynomial import Point
 
-Observed: TypeAlias = Sample | pd.DataFrame | Mapping[str, Sample | pd.DataFrame]
+type Observed = Sample | pd.DataFrame | Mapping[str, Sample | pd.DataFrame]
 Profile = bool | Sequence[str]
 
 _KEPT_STATISTICS = 4
@@ -98,7 +98,7 @@ class Experiment:
         """This experiment if it has bins, or else its counterpart binned in the learned ratio."""
         return self.using(statistic="binned") if self.settings.statistic == "unbinned" else self
 
-    def below(self, feature: str, cut: float) -> "Experiment":
+    def below(self, feature: str, cut: float) -> Experiment:
         """The experiment with only the events whose `feature` is at most `cut`.
 
         It drops channels that the cut empties, and applies the cut to observed events too.

@@ -51,12 +51,12 @@ class Data:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, sets: np.ndarray) -> "Data":
+    def __getitem__(self, sets: np.ndarray) -> Data:
         if len(self) in (1, len(sets)):
             return self
         return Data(self.counts[sets], self.auxiliary[sets], self.rows, self.multiplicity[sets])
 
-    def mean(self) -> "Data":
+    def mean(self) -> Data:
         """The average data set."""
         counts, auxiliary, multiplicity = (
             values.mean(axis=0, keepdims=True)
@@ -64,7 +64,7 @@ class Data:
         )
         return Data(counts, auxiliary, self.rows, multiplicity)
 
-    def binned(self) -> "Data":
+    def binned(self) -> Data:
         """Without the unbinned part."""
         return replace(self, rows=self.rows[:0], multiplicity=self.multiplicity[:, :0])
 

@@ -38,7 +38,7 @@ class Nuisances:
     def __len__(self) -> int:
         return len(self.names)
 
-    def factors(self, alpha: np.ndarray) -> "Factors":
+    def factors(self, alpha: np.ndarray) -> Factors:
         """The factors at α, (points, nuisances)."""
         return Factors(self, alpha)
 

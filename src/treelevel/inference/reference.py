@@ -32,7 +32,7 @@ class Reference:
     _rotation: np.ndarray
 
     @classmethod
-    def of(cls, basis: Basis, ratio: np.ndarray, sm: np.ndarray) -> "Reference":
+    def of(cls, basis: Basis, ratio: np.ndarray, sm: np.ndarray) -> Reference:
         """From the learned ratio and the SM weights, in events, of some simulated events."""
         count, mass = len(basis.coefficients), np.abs(sm) * abs(sm.sum()) / np.abs(sm).sum()
         ratio = ratio.astype(np.float64)

@@ -186,7 +186,9 @@ class Limits:
     def __repr__(self) -> str:
         header, rows = self.table()
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
+        lines = [
+            "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in (header, *rows)
+        ]
         return "\n".join([self.summary(), "", *lines, *(f"note: {note}" for note in self.notes)])
 
 

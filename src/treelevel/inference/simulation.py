@@ -59,7 +59,7 @@ class Events:
         yields[:, columns[1:]] = group_sums(groups, count, scale, self.weights.monomials)
         return yields
 
-    def restricted(self, basis: Basis, ratio: np.ndarray) -> "Events":
+    def restricted(self, basis: Basis, ratio: np.ndarray) -> Events:
         """The same events with fewer terms."""
         weights = self.weights.with_terms(set(self.weights.terms) & set(basis.terms))
         return replace(self, basis=basis, weights=weights, ratio=ratio)
@@ -82,7 +82,7 @@ class Simulation:
     copies: dict[tuple[int, str, str], Events]
 
     @classmethod
-    def of(cls, model: object, analysis: Analysis, lumi: float) -> "Simulation":
+    def of(cls, model: object, analysis: Analysis, lumi: float) -> Simulation:
         """Apply a model to every event, and calibrate it on them."""
         channels = list(analysis.channels)
         for name, samples in analysis.channels.items():
@@ -115,7 +115,7 @@ class Simulation:
         }
         return cls(analysis, learned, basis, parts, ratio, copies)
 
-    def restricted(self, coefficients: Sequence[str], linear: bool) -> "Simulation":
+    def restricted(self, coefficients: Sequence[str], linear: bool) -> Simulation:
         """With all other coefficients at zero, and with `linear` no terms of higher order."""
         names = set(coefficients)
         terms = [t for t in self.basis.terms[1:] if set(t) <= names and not (linear and t[1:])]

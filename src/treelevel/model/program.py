@@ -69,7 +69,7 @@ _REWRITES: dict[str, Callable[..., Any]] = {
 class Symbol(NDArrayOperatorsMixin):
     """A value inside `Program.trace`. Operators, ufuncs, `where` and `clip` record steps."""
 
-    def __init__(self, tape: "_Tape", register: int) -> None:
+    def __init__(self, tape: _Tape, register: int) -> None:
         self.tape, self.register = tape, register
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *args: Any, **_: Any) -> Any:

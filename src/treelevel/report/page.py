@@ -102,7 +102,7 @@ class Report:
             }
         )
 
-    def extend(self, other: "Report") -> None:
+    def extend(self, other: Report) -> None:
         """Append all that `other` holds."""
         self._blocks += other._blocks
 

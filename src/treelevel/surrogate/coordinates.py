@@ -93,7 +93,7 @@ def pole_candidates(values: Floats, sign: int) -> list[Pole | None]:
     if width == 0:
         return [None]
     nearest = min(12 * spacing, 0.03 * width)
-    positions = [edge - d for d in np.geomspace(0.5 * width, nearest, 5)]
+    positions: list[float] = [edge - d for d in np.geomspace(0.5 * width, nearest, 5)]
     # Ranges tend to end at round numbers, such as cos θ = 1, and to be singular just there.
     unit = 10 ** np.floor(np.log10(width))
     roundest = np.floor(edge / unit) * unit
@@ -121,7 +121,7 @@ class Warps:
     def cusps(self) -> list[tuple[int, float]]:
         return []
 
-    def changed(self, axis: int, **poles: Pole | None) -> "Warps":
+    def changed(self, axis: int, **poles: Pole | None) -> Warps:
         warps = list(self.warps)
         warps[axis] = replace(warps[axis], **poles)
         return Warps(warps)

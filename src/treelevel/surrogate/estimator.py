@@ -1,5 +1,8 @@
 """`Surrogate`, the one class through which surrogates are trained, used and saved."""
 
+# So that `inspect.signature` works on annotations that only a type checker imports.
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -100,7 +103,7 @@ class Surrogate(Estimator):
         return self
 
     @classmethod
-    def from_amplitude(cls, amplitude: "Amplitude | Any", **settings: Any) -> "Surrogate":
+    def from_amplitude(cls, amplitude: Amplitude | Any, **settings: Any) -> Surrogate:
         """Train on a live amplitude, for example to `max_calls=10_000` or to `tolerance=1e-6`.
 
         `treelevel.surrogate.adaptive.train_surrogate` lists the settings.

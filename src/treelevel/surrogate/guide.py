@@ -27,7 +27,7 @@ class Guide:
     def __init__(self, X: Floats, domain: Domain) -> None:
         self.X, self.domain = X, domain
         spacings = np.array([[edge.spacing for edge in edges(column)] for column in X.T])
-        self.edges = Warps(list(map(edge_warp, X.T, spacings)))
+        self.edges = Warps(list(map(edge_warp, X.T, spacings, strict=True)))
         self.at_rows = axes_at(self.edges, X)
         # The edge coordinates end almost one spacing beyond the rows.
         self._first = np.maximum(X.min(axis=0) - 0.8 * spacings[:, 0], domain.low)

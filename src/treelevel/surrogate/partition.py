@@ -108,7 +108,7 @@ class Partition:
         ]
         cell.guesses = [(fit.prior, 0.3 * fit.tau) for fit in fits]
         cell.loss, cell.sampled = sum(fit.loss for fit in fits), count < len(cell.rows)
-        cell.settled = all(map(self._meets_tolerance, fits, self.targets, values))
+        cell.settled = all(map(self._meets_tolerance, fits, self.targets, values, strict=True))
         return FittedCell(box, rows, t, values, fits)
 
     def _meets_tolerance(self, fit: Polynomial, target: Target, values: Values) -> bool:

@@ -117,7 +117,7 @@ def _held_out(X: Floats) -> list[NDArray[np.bool_]]:
 
     def on_lines(place: float) -> NDArray[np.bool_]:
         chosen = [nodes[1 + int(place * min(step, len(nodes) - 2)) : -1 : step] for nodes in lines]
-        return np.any(list(map(np.isin, X.T, chosen)), axis=0)
+        return np.any(list(map(np.isin, X.T, chosen, strict=True)), axis=0)
 
     size = int(on_lines(0.5).sum())
     if 0 < size <= n / 2:

@@ -27,7 +27,7 @@ class Table:
     """Named columns. They can also be asked for as 1, 2, ..., their names if there is no header."""
 
     path: Path
-    frame: "pd.DataFrame"
+    frame: pd.DataFrame
     has_header: bool = True
     lines: NDArray[np.int64] | None = None  # of each row, in a text file
 
@@ -147,7 +147,7 @@ def _read_numpy(path: Path) -> Table:
     return Table(path, pd.DataFrame(columns))
 
 
-def write_table(path: PathLike, columns: "Mapping[str, Any] | pd.DataFrame") -> None:
+def write_table(path: PathLike, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     """Write columns atomically, with every digit, in the format that the suffix names."""
     import pandas as pd
 

@@ -42,7 +42,7 @@ def check_size(path: Path, n_bytes: int) -> None:
         raise InputError(f"{path}: takes more than 2 GiB, the limit for a table read whole")
 
 
-def read(path: Path) -> tuple["pd.DataFrame", bool, NDArray[np.int64]]:
+def read(path: Path) -> tuple[pd.DataFrame, bool, NDArray[np.int64]]:
     """The columns, whether a header named them, and the line of each row."""
     import pandas as pd
     import pyarrow as pa
@@ -188,13 +188,13 @@ def _find_layout(head: list[str], is_comment: NDArray[np.bool_]) -> _Layout | No
     return _Layout(separator, usual[0], None, next(starts))
 
 
-def parse_numbers(column: "pd.Series") -> NDArray[np.float64]:
+def parse_numbers(column: pd.Series) -> NDArray[np.float64]:
     """A column as float64. Text may have Fortran exponents or decimal commas."""
     if column.dtype.kind in "fiub":
         return column.to_numpy(np.float64, na_value=np.nan)
     cells = column.astype("string").fillna("").str.strip().replace(["", "NA", "N/A"], "nan")
 
-    def refuse(wrong: "pd.Series", cause: str) -> None:
+    def refuse(wrong: pd.Series, cause: str) -> None:
         if wrong.any():
             row = int(np.argmax(wrong))
             raise InputError(f"column {column.name!r} has {cells.iloc[row][:40]!r}, {cause}", row)
@@ -207,7 +207,7 @@ def parse_numbers(column: "pd.Series") -> NDArray[np.float64]:
     return np.array(cells.str.translate(str.maketrans(",dD−", ".ee-")).tolist(), np.float64)
 
 
-def write(path: Path, frame: "pd.DataFrame", separator: str) -> None:
+def write(path: Path, frame: pd.DataFrame, separator: str) -> None:
     """Numbers keep every digit. Text that a spreadsheet would run gets a leading apostrophe."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv

@@ -23,7 +23,7 @@ def to_forest(
     """`offset` plus the first sizes[k] stages for target k. `edges` has a row for every axis."""
     trees = [
         _tree(stage, encoding.spread * (index < sizes), encoding.ranges, edges)
-        for index, stage in enumerate(stages[: max(1, sizes.max())])
+        for index, stage in enumerate(stages[: int(sizes.max(initial=1))])
     ]
     trees[0].coefficients[trees[0].leaf_starts[:-1, 0]] += offset
     return concatenate(trees, [0] * len(trees))
@@ -46,7 +46,7 @@ def _tree(stage: Stage, scales: Floats, ranges: Floats, edges: Floats) -> Forest
         threshold=np.minimum(edges[splits[:, FEATURE], splits[:, CUT] - 1], np.finfo(float).max),
         children=reference[splits[:, LEFT, None] + np.arange(2)],
         missing_left=splits[:, WRAP] == 0,
-        leaf_basis=used.sum(axis=1) - 1,
+        leaf_basis=used.sum(axis=1, dtype=np.int32) - 1,
         box_axis=axes,
         box_low=ranges[0, axes],
         box_high=ranges[1, axes],

@@ -193,7 +193,7 @@ class Booster:
             probes = linear_probes(points if settings.plain else rng.permutation(points)[:N_PROBES])
         elif many and not state.linear:
             # Random sums of all targets have, on average, the gain of the targets themselves.
-            signs = rng.choice([-1, 1], (2 * N_PROBES, self.n_targets))
+            signs: Floats = rng.choice(np.array([-1.0, 1.0]), (2 * N_PROBES, self.n_targets))
             probes = linear_probes(signs * np.sqrt(targets.worth))
         else:
             gains, centres = state.recent_gains[[0, *1 + columns]], encoding.centre[columns] * UNIT

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from treelevel.errors import InputError, TreelevelWarning
 from treelevel.executors import open_client
@@ -20,7 +20,6 @@ from treelevel.trees.shard import Layout, Stage
 from treelevel.trees.shards import LocalShards, Part, Shards
 from treelevel.trees.sums import add_up
 
-T = TypeVar("T")
 Call = tuple[Any, ...]
 """The name of a method of `LocalShards`, then its arguments."""
 
@@ -123,7 +122,7 @@ class ClusterShards:
         warnings.warn(message, TreelevelWarning, stacklevel=2)
         return self._place(parts, losses, addresses)
 
-    def survey(self, function: Callable[[Any], T]) -> list[T]:
+    def survey[T](self, function: Callable[[Any], T]) -> list[T]:
         results: dict[int, T] = {}
         for group, answer in self._broadcast("survey", function):
             results.update(zip(group.parts, answer, strict=True))

@@ -37,8 +37,8 @@ class Split:
 
     axis: int
     threshold: float
-    left: "Split | Leaf"
-    right: "Split | Leaf"
+    left: Split | Leaf
+    right: Split | Leaf
     missing_left: bool = False
 
 

@@ -34,7 +34,7 @@ class Energy(NamedTuple):
     floor: float
 
     @classmethod
-    def among(cls, summaries: Sequence[Summary]) -> "Energy | None":
+    def among(cls, summaries: Sequence[Summary]) -> Energy | None:
         """Of the features that are never negative, the one in which the targets lie highest."""
         if sum(summary.n_events for summary in summaries) < _LEAST_EVENTS:
             return None

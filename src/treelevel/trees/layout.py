@@ -67,7 +67,7 @@ def _records(dtype: np.dtype[Any], *columns: Any) -> NDArray[Any]:
     return np.rec.fromarrays(columns, dtype).view(dtype, np.ndarray)
 
 
-def routes(forest: "Forest") -> Routes:
+def routes(forest: Forest) -> Routes:
     reference = np.concatenate([forest.roots, forest.children.ravel()])
     is_split = reference >= 0
     split = reference[is_split]
@@ -82,13 +82,13 @@ def routes(forest: "Forest") -> Routes:
     return Routes(nodes, ~reference, depths)
 
 
-def _tests(forest: "Forest", splits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _tests(forest: Forest, splits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The threshold and the column of each split."""
     threshold = np.minimum(forest.threshold[splits], np.finfo(float).max)
     return threshold, forest.axis[splits] + forest.n_axes * ~forest.missing_left[splits]
 
 
-def _levels(forest: "Forest") -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+def _levels(forest: Forest) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     """The splits at each depth, and their trees."""
     nodes, trees = forest.roots, np.arange(forest.n_trees)
     while len(trees := trees[nodes >= 0]):
@@ -96,7 +96,7 @@ def _levels(forest: "Forest") -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         nodes, trees = forest.children[splits].ravel(), trees.repeat(2)
 
 
-def _outermost(forest: "Forest", nodes: NDArray[Any], side: int) -> NDArray[np.int64]:
+def _outermost(forest: Forest, nodes: NDArray[Any], side: int) -> NDArray[np.int64]:
     """The leftmost (0) or rightmost (1) leaf below each node."""
     nodes = nodes.astype(np.int64)
     while np.any(inner := nodes >= 0):
@@ -104,7 +104,7 @@ def _outermost(forest: "Forest", nodes: NDArray[Any], side: int) -> NDArray[np.i
     return ~nodes
 
 
-def _cuts(forest: "Forest") -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _cuts(forest: Forest) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The splits of the trees that have up to 64 leaves, numbered from left to right."""
     tree = np.empty(len(forest.axis), np.int64)
     for splits, trees in _levels(forest):
@@ -122,7 +122,7 @@ def _cuts(forest: "Forest") -> tuple[NDArray[Any], NDArray[np.int64]]:
     return _records(_CUT, *_tests(forest, splits), bits, first), starts
 
 
-def leaf_tables(forest: "Forest") -> AffineLeaves | PolynomialLeaves:
+def leaf_tables(forest: Forest) -> AffineLeaves | PolynomialLeaves:
     term, box = forest.leaf_starts.T
     width = forest.box_high - forest.box_low
     scale = np.divide(2.0, width, out=np.zeros_like(width), where=width != 0)

@@ -30,7 +30,7 @@ _LARGEST = float(np.finfo(float).max)
 class Predictor:
     """A forest's tables, and the kernels on them."""
 
-    def __init__(self, forest: "Forest") -> None:
+    def __init__(self, forest: Forest) -> None:
         self.routes = layout.routes(forest)
         self.leaves = layout.leaf_tables(forest)
         self.n_outputs = forest.n_outputs

@@ -6,7 +6,7 @@ Growing a tree sees only sums over them, so it cannot tell where the events are 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from treelevel.threads import resolve_jobs
 from treelevel.trees.binning import Batch, Floats
@@ -14,7 +14,6 @@ from treelevel.trees.histogram import Singles
 from treelevel.trees.shard import SHARD_SIZE, Layout, Shard, Stage
 from treelevel.trees.sums import add_to
 
-T = TypeVar("T")
 Part = Callable[[], Any]
 """Reads some of the events, the same ones at every call."""
 
@@ -25,7 +24,7 @@ _PARTS_AT_ONCE = 4
 class Shards(Protocol):
     """All the events of one fit, wherever they are."""
 
-    def survey(self, function: Callable[[Any], T]) -> list[T]:
+    def survey[T](self, function: Callable[[Any], T]) -> list[T]:
         """`function` of each part, in order."""
 
     def load(self, layout: Layout) -> None:
@@ -55,13 +54,13 @@ class LocalShards:
         self._pool = ThreadPoolExecutor(self._n_threads)
         self._unfinished: tuple[Singles, Singles] | None = None
 
-    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    def _map[T](self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
         """Results in order, a few for each thread at a time, which bounds their memory."""
         size = _TASKS_PER_THREAD * self._n_threads
         for start in range(0, len(items), size):
             yield from self._wave(function, items[start : start + size])
 
-    def _wave(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    def _wave[T](self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         # A task takes a tenth of a millisecond, so a future for each would cost as much again.
         tasks, results = iter(range(len(items))), {}
 
@@ -75,7 +74,7 @@ class LocalShards:
             helper.result()
         return [results[index] for index in range(len(items))]
 
-    def survey(self, function: Callable[[Any], T]) -> list[T]:
+    def survey[T](self, function: Callable[[Any], T]) -> list[T]:
         parts, results = list(self.parts.values()), []
         for start in range(0, len(parts), _PARTS_AT_ONCE):
             results += self._wave(lambda part: function(part()), parts[start:][:_PARTS_AT_ONCE])

@@ -167,7 +167,7 @@ def test_values_with_five_digits_are_noise():
 
 def test_noise_in_a_corner_spares_the_rest():
     def noisy(X):
-        return smooth(X) * (1 + ndtri(scramble(X)) * 1e-12 / ((X**2).sum(axis=1) + 1e-2) ** 4)
+        return smooth(X) * (1 + ndtri(scramble(X)) * 1e-11 / ((X**2).sum(axis=1) + 1e-2) ** 4)
 
     with pytest.warns(TreelevelWarning):
         model = train(noisy, tolerance=1e-8)

@@ -43,17 +43,17 @@ class Complex:
     # Makes NumPy and symbols leave mixed products to this class.
     __array_ufunc__ = None
 
-    def __add__(self, other: Any) -> "Complex":
+    def __add__(self, other: Any) -> Complex:
         return combination([(1, self), (1, as_complex(other))])
 
-    def __sub__(self, other: Any) -> "Complex":
+    def __sub__(self, other: Any) -> Complex:
         return combination([(1, self), (-1, as_complex(other))])
 
-    def __mul__(self, other: Any) -> "Complex":
+    def __mul__(self, other: Any) -> Complex:
         other = as_complex(other)
         return combination([(other.re, self), (other.im, Complex(-self.im, self.re))])
 
-    def __truediv__(self, other: Any) -> "Complex":
+    def __truediv__(self, other: Any) -> Complex:
         other = as_complex(other)
         if is_zero(other.im):
             return Complex(
@@ -87,15 +87,15 @@ class Vector:
     x: Real = 0
     y: Real = 0
 
-    def __neg__(self) -> "Vector":
+    def __neg__(self) -> Vector:
         return vector_sum([(-1, self)])
 
-    def dot(self, other: "Vector") -> Real:
+    def dot(self, other: Vector) -> Real:
         light_cone = sum_of_products([(self.plus, other.minus), (self.minus, other.plus)])
         transverse = sum_of_products([(self.x, other.x), (self.y, other.y)])
         return sum_of_products([(1, light_cone), (-1, transverse)])
 
-    def cross(self, other: "Vector") -> "Vector":
+    def cross(self, other: Vector) -> Vector:
         """A vector orthogonal to both, within the space y = 0 of the external momenta."""
         a, b = self, other
         return Vector(

@@ -39,7 +39,7 @@ def ggzz(
     alpha_s: float = catalogue.ALPHA_S,
     terms: bool = False,
     pieces: bool | None = None,
-) -> "GluonFusionZZ":
+) -> GluonFusionZZ:
     """The exact one-loop |M|² of gg → ZZ, a function of the columns sqrt_s and cos_theta.
 
     It is averaged over initial and summed over final colours and helicities, and includes the
@@ -90,7 +90,7 @@ class GluonFusionZZ(Amplitude):
         return values, accuracy
 
     @cached_property
-    def _whole(self) -> "GluonFusionZZ":
+    def _whole(self) -> GluonFusionZZ:
         """Summing amplitudes before squaring keeps the digits that the pieces cancel."""
         return GluonFusionZZ(self.parameters | {"pieces": False})
 

@@ -1,5 +1,8 @@
 """What the two classifiers share: their loss, their folds and their files."""
 
+# So that `inspect.signature` works on annotations that only a type checker imports.
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -79,7 +82,7 @@ class Classifier(RatioEstimator):
     def fit(
         self,
         X: ArrayLike,
-        weights: "PolynomialWeights",
+        weights: PolynomialWeights,
         event_ids: ArrayLike | None = None,
         feature_definitions: Any = None,
     ) -> Self:
@@ -208,7 +211,7 @@ class Classifier(RatioEstimator):
 _STORED = ("scales", "tables", "feature_definitions", "loss_curves", "feature_importances")
 
 
-def _typical_values(weights: "PolynomialWeights") -> Floats:
+def _typical_values(weights: PolynomialWeights) -> Floats:
     """For each coefficient, the value at which its own terms sum to half the SM weights."""
     sizes = np.abs(weights.monomials).sum(axis=0) / np.abs(weights.sm).sum()
     size_of = dict(zip(weights.terms, sizes, strict=True))

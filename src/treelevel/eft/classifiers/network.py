@@ -29,7 +29,7 @@ class Network:
     layers: Sequence[Sequence[np.ndarray]]
 
     @classmethod
-    def untrained(cls, X: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> "Network":
+    def untrained(cls, X: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> Network:
         """Scaled to the features `X`, with layers of these sizes."""
         some = np.ma.masked_invalid(X[:: max(1, len(X) // _SCALING_EVENTS)])
         centre, width = np.ma.median(some, axis=0).filled(0), some.std(axis=0).filled(0)

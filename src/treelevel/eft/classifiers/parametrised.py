@@ -28,9 +28,9 @@ class NeuralClassifier(Classifier):
         # Every square is linear in the outputs, so one matrix product gives all of them.
         points = np.column_stack([np.ones(len(theta)), theta / self.scales_])
         n_outputs = count * (count + 3) // 2
-        offset = self._factor(np.zeros((1, n_outputs))) @ points.T
-        slope = self._factor(np.eye(n_outputs)) @ points.T - offset
-        offset, slope = (a.reshape(len(a), -1).astype(np.float32) for a in (offset, slope))
+        at_zero = self._factor(np.zeros((1, n_outputs))) @ points.T
+        change = self._factor(np.eye(n_outputs)) @ points.T - at_zero
+        offset, slope = (a.reshape(len(a), -1).astype(np.float32) for a in (at_zero, change))
 
         def loss(outputs: Any, weights: Any, xp: Any) -> Any:
             squares = ((offset + outputs @ slope) ** 2).reshape(len(outputs), count + 1, -1)

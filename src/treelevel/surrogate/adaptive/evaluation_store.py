@@ -113,7 +113,7 @@ def _require_same(stored: dict[str, Any], identity: dict[str, Any], path: Path) 
         advice = "name another store"
         if stored.get("version") != identity.get("version"):
             advice += (
-                "; or, if the edit to the function did not change its values, "
+                "; or, if an edit or another Python has not changed its values, "
                 f"state the code version {stored.get('version')}"
             )
         raise InputError(f"{path}: its values were computed with {changed}; {advice}")

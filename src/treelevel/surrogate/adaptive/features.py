@@ -41,7 +41,7 @@ class Spike:
     def most_calls(self) -> int:
         return 1 + len(_ROW) + 4 * self.step.size
 
-    def examine(self) -> "Feature | None":
+    def examine(self) -> Feature | None:
         """None if it is a fault or noise."""
         t = self.cell.box.local(self.point.u)
         twin = self._at(t + _NEAREST * self.step)

@@ -105,7 +105,7 @@ class Poles:
         peaks = [(unit * r.peak(x), r.offset(x)) for r in self.resonances]
         return [unit, *(factor for peak, z in peaks for factor in (peak, z * peak))]
 
-    def expansion(self, locate: Locate, d: int) -> "Expansion | None":
+    def expansion(self, locate: Locate, d: int) -> Expansion | None:
         """For the cell onto which `locate` maps the cube, if it is within its size of a pole."""
         if not self.resonances:
             return None

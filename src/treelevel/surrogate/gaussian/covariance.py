@@ -58,7 +58,7 @@ def hyperprior(n_axes: int, n_components: int, n_cusps: int) -> tuple[Settings, 
         noise=np.array([-6.0, 0.0]),
     )
     widths = [0.5, 1.5, 1.5, 1.5, 1.5], 1.0, 1.5, 2.5, 1.0, 0.4, [4.0, 0.15]
-    return mean, Settings(*map(np.full_like, mean, widths))
+    return mean, Settings(*map(np.full_like, mean, widths, strict=True))
 
 
 class Component(NamedTuple):
@@ -143,7 +143,7 @@ class Covariance:
         return shapes
 
     def warped(self, t: Columns) -> list[Any]:
-        return list(map(weighted_sum, self.shapes(t), np.exp(self.settings.warps)))
+        return list(map(weighted_sum, self.shapes(t), np.exp(self.settings.warps), strict=True))
 
     def components(self, t: Columns) -> list[Component]:
         """With one list entry for each coordinate and each factor."""
