@@ -122,9 +122,8 @@ def network(bench: Bench) -> None:
     case = zh(bench.quick, 2.0)
     show(bench, f"Fisher information, default tree, {case.seconds:.1f} s", case.kept_by(case.tree))
     for n_trees in (5, 15, 40):
-        seconds, tree = case.fit(
-            tl.BoostedInformationTree(n_trees, learning_rate=min(0.5, 5 / n_trees), n_jobs=1)
-        )
+        tree = tl.BoostedInformationTree(n_trees, learning_rate=min(0.5, 5 / n_trees), n_jobs=1)
+        seconds = min(case.fit(tree)[0] for _ in range(2))
         show(bench, f"Fisher information, {n_trees} trees, {seconds:.1f} s", case.kept_by(tree))
         if n_trees == 15:
             show(bench, "95% width, 15 trees", widths(case.experiment(tree)), ".4g")

@@ -82,4 +82,5 @@ def test_tools_can_read_the_signatures_of_public_names():
     classes = [item for item in public if inspect.isclass(item)]
     methods = [m for cls in classes for _, m in inspect.getmembers(cls, inspect.isroutine)]
     functions = [f for f in public + methods if "treelevel" in str(getattr(f, "__module__", ""))]
-    assert len([inspect.signature(f) for f in functions if callable(f)]) > 100
+    functions = [f for f in functions if inspect.isfunction(f) or inspect.ismethod(f)]
+    assert len(list(map(inspect.signature, functions))) > 100

@@ -13,6 +13,8 @@ from treelevel.inference.basis import Basis
 from treelevel.polynomial import Term
 
 _BLOCK_ELEMENTS = 2**21
+# A slope moves from one by the share 1 − c/z² of a change of z standard errors, with this c.
+_DOUBT = 2.0
 
 
 def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -127,7 +129,7 @@ class LearnedRatio:
         """Regress each term's true weights on its prediction, and correct `ratios` in place.
 
         The offset makes the ratio reproduce the total rate. The slope undoes the shrinkage of an
-        undertrained model; it stays at one unless it differs by over three standard errors.
+        undertrained model; it stays at one as far as the noise of the weights explains the change.
         The regression's instrument is clipped, so that no far tail decides the slope of the bulk.
         """
         for channel in dict.fromkeys(sample.channel for sample in samples):
@@ -148,7 +150,7 @@ class LearnedRatio:
             # A term that is constant up to single precision has no slope to measure.
             varies = variance > 1e-12 * total * mean**2
             with np.errstate(divide="ignore", invalid="ignore"):
-                change = excess / variance * np.fmax(0, 1 - 9 * noise / excess**2)
+                change = excess / variance * np.fmax(0, 1 - _DOUBT * noise / excess**2)
             self.slopes[channel] = np.where(varies, np.maximum(0, 1 + change), 0.0)
             self.offsets[channel] = true_mean - self.slopes[channel] * mean
             for _, ratio in own:
