@@ -141,15 +141,15 @@ def moments(summaries: Sequence[Summary], target_sums: Floats) -> tuple[Floats, 
 
 
 def pooled_quantiles(summaries: Sequence[Summary]) -> Iterator[tuple[Floats, Floats]]:
-    """For each feature, (3, points) all `Summary.quantiles`, and masses whose rows sum to 1."""
+    """For each feature, (summaries, 3, quantiles) all `Summary.quantiles` and their masses."""
     squares = np.sum([s.target_sums[2] for s in summaries], axis=0)
     shares = [np.sum(s.target_sums[2] / np.where(squares, squares, 1)) for s in summaries]
     counts = np.array([s.n_events for s in summaries])
-    masses = np.array([counts, [s.weight_sums[1] for s in summaries], np.sqrt(counts * shares)])
-    masses /= np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
-    masses = np.repeat(masses / _N_QUANTILES, _N_QUANTILES, axis=1)
+    sizes = np.sqrt(counts * shares)
+    masses = np.column_stack([counts, [s.weight_sums[1] for s in summaries], sizes])
+    masses = (masses / np.maximum(masses.sum(axis=0), 1e-300))[..., None].repeat(_N_QUANTILES, -1)
     for feature in range(len(summaries[0].missing)):
-        yield np.hstack([s.quantiles[:, feature] for s in summaries]), masses
+        yield np.array([s.quantiles[:, feature] for s in summaries]), masses
 
 
 def encode(

@@ -39,7 +39,8 @@ class Energy(NamedTuple):
         if sum(summary.n_events for summary in summaries) < _LEAST_EVENTS:
             return None
         best, found = _LEAST_SHIFT, None
-        for feature, (points, masses) in enumerate(pooled_quantiles(summaries)):
+        for feature, pooled in enumerate(pooled_quantiles(summaries)):
+            points, masses = (np.concatenate(by_summary, axis=1) for by_summary in pooled)
             if np.any(points < 0):
                 continue
             points = np.nan_to_num(points)
@@ -48,8 +49,9 @@ class Energy(NamedTuple):
                 continue
             energy = cls(feature, float(median) / 2)
             u = energy.logarithm(points)
-            _, by_weight, by_size = np.vecdot(u, masses)
-            shift = (by_size - by_weight) / np.sqrt((u[1] - by_weight) ** 2 @ masses[1] + 1e-6)
+            _, by_weight, by_size = np.vecdot(u, masses) / (masses.sum(axis=1) + 1e-300)
+            variance = np.average((u[1] - by_weight) ** 2, weights=masses[1])
+            shift = (by_size - by_weight) / np.sqrt(variance + 1e-6)
             if shift > best:
                 best, found = shift, energy
         return found
