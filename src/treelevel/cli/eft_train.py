@@ -65,12 +65,14 @@ def train(
     same command goes on from there.
     """
     check_output(output, *files)
-    shared = _given(learning_rate=learning_rate, loss=loss, n_folds=folds, random_state=seed)
+    shared = _given(
+        learning_rate=learning_rate, loss=loss, n_folds=folds, random_state=seed, n_jobs=jobs
+    )
     if estimator == "tree":
         from treelevel.eft.bit import BoostedInformationTree
         from treelevel.eft.training import checkpoint_file
 
-        own = _given(n_trees=trees, max_depth=depth, leaves=leaves, n_jobs=jobs)
+        own = _given(n_trees=trees, max_depth=depth, leaves=leaves)
         bit = BoostedInformationTree(**shared, **own)
         folder = output.with_name(f"{output.name}.checkpoint")
         bit.fit_files(files, reading, cluster=cluster, checkpoint=folder).save(output)

@@ -42,6 +42,7 @@ class Classifier(RatioEstimator):
             the weights change by about half.
         n_folds: above 1, fit this many models, each blind to one fold of the events, so that the
             same events can then set limits.
+        n_jobs: threads for training. JAX fixes their number when a process first uses it.
     """
 
     kind: str
@@ -57,6 +58,7 @@ class Classifier(RatioEstimator):
         base_points: Sequence[Point] | None = None,
         n_folds: int = 1,
         random_state: int | None = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.hidden_layers = hidden_layers
         self.n_epochs = n_epochs
@@ -66,6 +68,7 @@ class Classifier(RatioEstimator):
         self.base_points = base_points
         self.n_folds = n_folds
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @abstractmethod
     def _objective(self, theta: Floats) -> tuple[int, Loss]:
@@ -120,6 +123,7 @@ class Classifier(RatioEstimator):
                 batch_size=self.batch_size,
                 learning_rate=self.learning_rate,
                 rng=rng,
+                n_jobs=self.n_jobs,
             )
             self.networks_.append(network)
             self.tables_.append(self._tabulate(network, X[rows], targets[rows]))
@@ -141,7 +145,7 @@ class Classifier(RatioEstimator):
     def save(self, path: PathLike) -> None:
         """Write the model file, which `treelevel.load` opens. Predicting needs no extra."""
         content = {
-            "parameters": self.get_params(),
+            "parameters": {k: v for k, v in self.get_params().items() if k != "n_jobs"},
             "feature_names": self._names,
             "terms": self.terms_,
             "training": self.training_.to_content(),

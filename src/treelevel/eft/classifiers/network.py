@@ -1,6 +1,7 @@
 """A multilayer perceptron: trained with JAX, stored as arrays, evaluated with NumPy."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,6 +12,7 @@ import numpy as np
 from treelevel.errors import InputError
 from treelevel.extras import require
 from treelevel.progress import progress
+from treelevel.threads import resolve_jobs
 
 #: (outputs, weights, array module) -> the loss of each event.
 Loss = Callable[[Any, Any, Any], Any]
@@ -70,11 +72,14 @@ def train(
     batch_size: int,
     learning_rate: float,
     rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> tuple[Network, np.ndarray]:
     """Adam with a cosine schedule. A tenth of the events pick the best epoch.
 
     Returns that epoch's network, and the (epochs, 2) training and validation losses.
     """
+    # The size of XLA's thread pools. It knows no batch system.
+    os.environ.setdefault("PJRT_NPROC", str(resolve_jobs(n_jobs)))
     jax, optax = require("jax", extra="nn"), require("optax", extra="nn")
     order = rng.permutation(len(X))
     held, used = np.split(order, [max(1, len(X) // 10)])
