@@ -76,22 +76,28 @@ def models(bench: Bench) -> None:
         measure(bench, f"{name}, Wilks", experiment.using(asymptotic=True), POINTS[3])
 
 
-def simulations(bench: Bench) -> None:
+def _over_simulations(
+    bench: Bench, trained: bool, size: int, repeats: int, point: dict, statistic: str = "unbinned"
+) -> None:
     """Where `models` keeps one simulated sample, this draws many, as their errors assume."""
-    for size, repeats, point, statistic in (
-        (100_000, 20, POINTS[1], "unbinned"),
-        (1000, 200, POINTS[2], "unbinned"),
-        (3000, 200, POINTS[3], "binned"),
-    ):
-        p_values = []
-        for number, data in enumerate(pseudo_experiments(bench, nature(), point)):
-            if number % (2000 // repeats) == 0:
-                events = tl.ZHModel(background=2.0).simulate(size, 10 + number)
-                experiment = tl.Experiment(
-                    model(True), events, LUMI, statistic=statistic, toys=1999, random_state=number
-                )
-            p_values.append(experiment.p_value(point, data))
-        show(bench, f"{statistic}, {repeats} simulations of {size:,}", point, p_values)
+    p_values = []
+    for number, data in enumerate(pseudo_experiments(bench, nature(), point)):
+        if number % (2000 // repeats) == 0:
+            events = tl.ZHModel(background=2.0).simulate(size, 10 + number)
+            settings = {"statistic": statistic, "toys": 1999, "random_state": number}
+            experiment = tl.Experiment(model(trained), events, LUMI, **settings)
+        p_values.append(experiment.p_value(point, data))
+    show(bench, f"{statistic}, {repeats} simulations of {size:,}", point, p_values)
+
+
+def simulations(bench: Bench) -> None:
+    _over_simulations(bench, True, 100_000, 20, POINTS[1])
+    _over_simulations(bench, True, 1000, 200, POINTS[2])
+    _over_simulations(bench, True, 3000, 200, POINTS[3], "binned")
+
+
+def undertrained(bench: Bench) -> None:
+    _over_simulations(bench, False, 100_000, 20, POINTS[3])
 
 
 def variants(bench: Bench) -> None:
@@ -179,4 +185,6 @@ def profiled(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    bench.run_parts(models, simulations, variants, intervals, counting, nuisances, profiled)
+    bench.run_parts(
+        models, simulations, undertrained, variants, intervals, counting, nuisances, profiled
+    )
