@@ -68,6 +68,10 @@ class Summary:
 
 
 def _distinct(column: NDArray[np.floating]) -> Floats:
+    # The first few values of a continuous feature are enough, and spare sorting all.
+    first = column[: 2 * N_CODES]
+    if len(np.unique(first)) > N_CODES + 1:
+        column = np.append(first, [np.nanmin(column), np.nanmax(column)])
     values = np.unique(column[~np.isnan(column)]).astype(float)
     return values if len(values) <= N_CODES else np.append(values[:N_CODES], values[-1])
 

@@ -79,13 +79,18 @@ class Shard:
         codes, positions = encode(batch.features[order], encoding.edges, ranges)
         self.codes = np.pad(codes, ((0, 0), (0, MAX_DIRECTIONS * layout.linear)))
         self.residuals = padded_zeros(n, 1 + len(layout.offset))
+        places = np.empty_like(order)
+        places[order] = np.arange(n)
         for start in range(0, n, _ROWS_AT_ONCE):
-            rows, out = (array[start : start + _ROWS_AT_ONCE] for array in (order, self.residuals))
-            weight, targets = batch.weight[rows, None].astype(float), batch.targets[rows]
-            if growth := layout.growth:
-                targets = targets / growth.factors(batch.features[rows])
+            features, weight, targets, rows = (
+                array[start : start + _ROWS_AT_ONCE] for array in (*batch, places)
+            )
+            weight = weight[:, None].astype(float)
+            if layout.growth:
+                targets = targets / layout.growth.factors(features)
             excess = (targets - weight * layout.offset) / encoding.spread
-            out[:, : 1 + len(layout.offset)] = np.hstack([weight, excess]) / encoding.weight_unit
+            block = np.hstack([weight, excess]) / encoding.weight_unit
+            self.residuals[rows, : block.shape[1]] = block
         self.uses, self.linear = (slice(self.n_train), slice(self.n_train, None)), layout.linear
         self.leaves, self.by_leaf = np.empty(n, np.uint16), np.empty(len(positions), np.uint16)
         self.basis = np.zeros((len(positions), LANES), np.int16)
