@@ -82,15 +82,14 @@ class Shard:
         places = np.empty_like(order)
         places[order] = np.arange(n)
         for start in range(0, n, _ROWS_AT_ONCE):
-            features, weight, targets, rows = (
-                array[start : start + _ROWS_AT_ONCE] for array in (*batch, places)
-            )
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            features, weight, targets = (array[rows] for array in batch)
             weight = weight[:, None].astype(float)
             if layout.growth:
                 targets = targets / layout.growth.factors(features)
             excess = (targets - weight * layout.offset) / encoding.spread
             block = np.hstack([weight, excess]) / encoding.weight_unit
-            self.residuals[rows, : block.shape[1]] = block
+            self.residuals[places[rows], : block.shape[1]] = block
         self.uses, self.linear = (slice(self.n_train), slice(self.n_train, None)), layout.linear
         self.leaves, self.by_leaf = np.empty(n, np.uint16), np.empty(len(positions), np.uint16)
         self.basis = np.zeros((len(positions), LANES), np.int16)
