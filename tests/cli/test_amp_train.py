@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import numpy as np
@@ -85,3 +86,14 @@ def test_bad_input(run_cli, tmp_path, arguments, message):
     assert result.status == 2
     assert message in result.err
     assert not (tmp_path / "m.tlm").exists()
+
+
+def test_a_log_that_the_amplitude_leaves_open_is_complete(tmp_path):
+    source = "log = open('log.txt', 'w')\ndef f(x):\n    log.write('x')\n    return 1 + x\n"
+    (tmp_path / "logged.py").write_text(source)
+    arguments = "amp train logged:f --range x=0:1 --max-calls 60 -j 1 -o m.tlm"
+    subprocess.run(
+        [sys.executable, "-m", "treelevel", *arguments.split()], cwd=tmp_path, check=True
+    )
+    calls = tl.load(tmp_path / "m.tlm").training_["n_calls"]
+    assert (tmp_path / "log.txt").read_text() == "x" * calls

@@ -1,7 +1,5 @@
 """The `treelevel` command. Its modules import numerics only when they run."""
 
-import atexit
-import gc
 import importlib
 import signal
 import sys
@@ -72,8 +70,6 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends in one message and status 2."""
-    # A last collection among all the imported modules would take a tenth of a short command.
-    atexit.register(gc.freeze)
     # Batch systems end a job with SIGTERM. As after Ctrl-C, save progress and leave no part file.
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

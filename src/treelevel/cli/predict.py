@@ -1,5 +1,7 @@
 """`treelevel predict`."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +48,9 @@ def predict(
     from treelevel.tables import write_table
 
     skip_extensions()
+    # The collection at exit takes a tenth of a small prediction. Commands that run the user's
+    # code need it, to flush the files that this left open.
+    atexit.register(gc.freeze)
     check_output(output, model, file)
     point = parse_settings(at, "--at")
     estimator = tl.load(model)
